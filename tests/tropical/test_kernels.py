@@ -1,0 +1,106 @@
+"""The glue: threads, processes, other processors, several devices, and XLA's structures."""
+
+import os
+import pathlib
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import tropical
+from tests.tropical import oracles
+from tropical._kernels import handler
+
+AGREEMENT = """
+import numpy as np, tropical
+a = np.random.default_rng(0).normal(size=(40, 70, 70)).astype("float32")
+a[a < -0.5] = -np.inf
+np.testing.assert_array_equal(tropical.matmul(a, a), (a[..., None] + a[:, None]).max(2))
+np.testing.assert_array_equal(tropical.matmul_with_argmax(a, a).indices, (a[..., None] + a[:, None]).argmax(2))
+np.testing.assert_allclose(tropical.spectrum(a).values[:, 0], tropical.cycle_mean(a, "karp"), atol=1e-5)
+"""
+
+SHARDING = """
+import jax, numpy as np, tropical
+from jax.sharding import AxisType, NamedSharding, PartitionSpec as P
+a = np.random.default_rng(0).random((8, 20, 20), "float32")
+for function in (lambda a: tropical.matmul(a, a), tropical.cycle_mean, lambda a: tropical.eig(a).vector):
+    for kind in (AxisType.Auto, AxisType.Explicit):
+        mesh = jax.make_mesh((4,), ("batch",), axis_types=(kind,))
+        sharded = jax.device_put(a, NamedSharding(mesh, P("batch")))
+        by_hand = jax.shard_map(function, mesh=mesh, in_specs=P("batch"), out_specs=P("batch"))
+        for run in (jax.jit(function), jax.jit(by_hand)):
+            assert "all-gather" not in run.lower(sharded).compile().as_text()
+            assert run(sharded).addressable_shards[0].data.shape[0] == 2
+            np.testing.assert_allclose(run(sharded), function(a), atol=1e-6)
+"""
+
+
+def run_python(code, **environment):
+    result = subprocess.run([sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+
+
+def test_the_default_calls_the_kernels_and_xla_does_not():
+    a = jax.ShapeDtypeStruct((64, 64), "float32")
+    for implementation, calls in (("auto", 2), ("xla", 0)):
+
+        def both(a, implementation=implementation):
+            square = tropical.matmul(a, a, implementation=implementation)
+            return tropical.cycle_mean(square, implementation=implementation)
+
+        text = jax.jit(both).trace(a).lower(lowering_platforms=("cpu",)).as_text()
+        assert text.count("custom_call @tropicortex_") == calls
+
+
+def test_calls_from_several_threads():
+    batches = np.random.default_rng(0).random((6, 30, 40, 40), "float32")
+
+    def work(a):
+        return [(np.asarray(tropical.matmul(a, a)), np.asarray(tropical.cycle_mean(a))) for _ in range(20)]
+
+    with ThreadPoolExecutor(6) as pool:
+        for a, results in zip(batches, pool.map(work, batches), strict=True):
+            expected = oracles.product(a, a), tropical.cycle_mean(a)
+            for result in results:
+                jax.tree.map(assert_array_equal, result, expected)
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="names x86 processors")
+@pytest.mark.parametrize(("cpu", "features", "threads"), [("haswell", "+avx,+avx2", "5"), ("generic", "", "1")])
+def test_older_processors_and_other_thread_counts(cpu, features, threads):
+    run_python(AGREEMENT, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features, TROPICORTEX_THREADS=threads)
+
+
+def test_sharded_batches_stay_sharded():
+    run_python(SHARDING, JAX_NUM_CPU_DEVICES="4", JAX_PLATFORMS="cpu")
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_offsets_match_xlas_header(tmp_path: pathlib.Path):
+    fields = {
+        "CallFrame, extension_start": handler.FRAME_EXTENSION,
+        "CallFrame, api": handler.FRAME_API,
+        "CallFrame, ctx": handler.FRAME_CONTEXT,
+        "CallFrame, args.args": handler.FRAME_OPERANDS,
+        "CallFrame, rets.rets": handler.FRAME_RESULTS,
+        "Buffer, data": handler.BUFFER_DATA,
+        "Buffer, dims": handler.BUFFER_DIMS,
+        "Metadata_Extension, extension_base.type": handler.EXTENSION_TYPE,
+        "Metadata_Extension, metadata": handler.EXTENSION_METADATA,
+        "Metadata, api_version.major_version": handler.METADATA_VERSION,
+        "Api, api_version.major_version": handler.API_VERSION,
+        "Api, XLA_FFI_Error_Destroy": handler.API_DESTROY_ERROR,
+        "Api, XLA_FFI_ThreadPool_Schedule": handler.API_SCHEDULE,
+        "ThreadPool_Schedule_Args, data": 4,
+        "Error_Destroy_Args, error": 2,
+    }
+    checks = [f'_Static_assert(offsetof(XLA_FFI_{field}) == {8 * word}, "{field}");' for field, word in fields.items()]
+    source = tmp_path / "offsets.c"
+    source.write_text("\n".join(['#include "xla/ffi/api/c_api.h"', *checks]))
+    subprocess.run(["cc", "-fsyntax-only", "-I", jax.ffi.include_dir(), source], check=True)

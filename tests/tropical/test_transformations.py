@@ -1,0 +1,56 @@
+import inspect
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tropical
+from tests.tropical import oracles
+from tests.tropical.calls import CALLS, matrices
+
+
+def test_every_function_is_listed():
+    functions = {name for name in tropical.__all__ if inspect.isfunction(getattr(tropical, name))}
+    assert functions - set(CALLS) == {"identity"}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_vmap_and_scan_agree(name):
+    batch = matrices(3, "float32")
+    with jax.numpy_dtype_promotion("strict"):
+        mapped = jax.jit(jax.vmap(CALLS[name], in_axes=1))(batch.swapaxes(0, 1))
+        scanned = jax.jit(lambda batch: jax.lax.map(CALLS[name], batch))(batch)
+    jax.tree.map(lambda x, y: assert_allclose(x, y, atol=1e-5, strict=True), mapped, scanned)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_float32_stays_float32_and_exports_for_every_platform(name, x64):
+    a = jax.ShapeDtypeStruct((13, 13), "float32")
+    exported = jax.export.export(jax.jit(CALLS[name]), platforms=("cpu", "cuda", "tpu"))(a)
+    assert {x.dtype.name for x in exported.out_avals} <= {"float32", "int32", "bool"}
+    assert "tropicortex_" not in "".join(line for line in exported.mlir_module().splitlines() if "custom_call" in line)
+
+
+def test_exported_program_runs():
+    a = matrices(1, "float32")[0]
+    assert_allclose(jax.export.export(jax.jit(tropical.cycle_mean))(a).call(a), tropical.cycle_mean(a), rtol=1e-6)
+
+
+def test_nested_vmap_with_shared_operands():
+    a, b = np.random.default_rng(0).random((2, 3, 14, 14), "float32")
+    outer = jax.vmap(jax.vmap(tropical.matmul, (None, 0)), (0, None))(a, b)
+    assert_array_equal(outer, oracles.product(a[:, None], b[None]))
+
+
+def test_repeated_calls_do_not_trace_again():
+    spectrum = jax.jit(chex.assert_max_traces(tropical.spectrum, n=1))
+    for a in matrices(3, "float32"):
+        assert spectrum(a).count >= 1
+
+
+def test_kernels_run_without_jit():
+    with jax.disable_jit():
+        assert tropical.cycle_mean(jnp.ones((3, 3))) == 1

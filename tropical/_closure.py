@@ -1,0 +1,119 @@
+"""The heaviest paths between all pairs of nodes: a* and a⁺."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Float
+
+from tropical import _policy as policy
+from tropical._arrays import doublings, largest_magnitude, over_batch
+from tropical._classes import compose
+from tropical._inputs import ArrayLike, as_square, check_implementation, check_tolerance
+from tropical._operation import Implementation
+from tropical._product import matmul
+from tropical._solver import solve
+
+# By default a cycle counts as zero only if its mean is also below this share of its own arcs' size.
+_LARGEST_FORGIVEN_SHARE = 2.0**-7
+
+
+def _with_empty_paths(walks: Array) -> Array:
+    return jnp.where(jnp.eye(len(walks), dtype=bool), 0, walks)
+
+
+def _square(walks: Array, implementation: Any) -> Array:
+    longer = matmul(walks, walks, implementation=implementation)
+    return _with_empty_paths(jnp.where(longer > walks, longer, walks))
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def heaviest_walks(a: Array, implementation: str) -> Array:
+    """a* where no positive cycle is on the way, and some finite weight where one is."""
+    eps = jnp.finfo(a.dtype).eps
+
+    def square(state: Any) -> Any:
+        rounds, walks, _ = state
+        longer = _square(walks, implementation)
+        return rounds + 1, longer, (longer > walks * (1 + eps * jnp.sign(walks))).any()
+
+    start = 0, _with_empty_paths(a), jnp.ones_like(a[0, 0], bool)
+    return lax.while_loop(lambda state: state[2] & (state[0] < doublings(len(a) - 1)), square, start)[1]
+
+
+@heaviest_walks.defjvp
+def _heaviest_walks_jvp(implementation: str, primals: Any, tangents: Any) -> Any:
+    def all_rounds(a: Array) -> Array:
+        return lax.fori_loop(0, doublings(len(a) - 1), lambda _, x: _square(x, implementation), _with_empty_paths(a))
+
+    return jax.jvp(all_rounds, primals, tangents)
+
+
+def _class_means(a: Array, together: Array, tolerance: Array | None, implementation: str) -> tuple[Array, Array]:
+    """The largest cycle mean in each node's class, and whether it is above the tolerance."""
+    inside = jnp.where(together, a, -jnp.inf)
+    solution = solve(jnp.where(inside < jnp.inf, inside, 0), implementation)
+    if tolerance is None:
+        sizes = jnp.abs(policy.chosen_weights(a, solution.choice))
+        cycle_size, _ = policy.evaluate_linearly(policy.successors(solution.choice), sizes)
+        tolerance = jnp.minimum(4 * jnp.finfo(a.dtype).eps * largest_magnitude(a), _LARGEST_FORGIVEN_SHARE * cycle_size)
+    return solution.rates, (solution.rates > tolerance) | (inside == jnp.inf).any(1)
+
+
+def closure(a: Array, tolerance: Array | None, implementation: Any, strict: bool) -> Array:
+    """a⁺ if `strict`, otherwise a*, of one matrix."""
+    walks = heaviest_walks(a, implementation)
+    reach = walks > -jnp.inf
+    together = reach & reach.T
+    means, positive = _class_means(lax.stop_gradient(a), together, tolerance, implementation)
+    if tolerance is not None:
+        # Walks have gone around the forgiven cycles up to n times. Under the default, that is within rounding.
+        a -= jnp.where(together & (means > 0)[:, None], means[:, None], 0)
+        walks = heaviest_walks(a, implementation)
+    if strict:
+        returns = matmul(a[:, None, :], walks.T[:, :, None], implementation=implementation)[:, 0]
+        walks = jnp.where(jnp.eye(len(a), dtype=bool), jnp.where(returns > 0, 0, returns), walks)
+    unbounded = lax.cond(positive.any(), lambda: compose(reach & positive[None, :], reach), lambda: reach & False)
+    failed = jnp.isnan(a).any() | jnp.isnan(means).any()
+    walks = jnp.where(jnp.isfinite(walks), walks, lax.stop_gradient(walks))
+    return jnp.where(failed, jnp.nan, jnp.where(unbounded, jnp.inf, walks))
+
+
+@jax.jit(static_argnums=(2, 3))
+def _closures(a: Array, tolerance: Array | None, implementation: str, strict: bool) -> Array:
+    if a.shape[-1] == 0:
+        return a
+    tolerance = None if tolerance is None else jnp.broadcast_to(tolerance, a.shape[:-2]).astype(a.dtype)
+    return over_batch(lambda a, tolerance: closure(a, tolerance, implementation, strict), a.ndim - 2)(a, tolerance)
+
+
+def star(
+    a: ArrayLike, *, tolerance: ArrayLike = None, implementation: Implementation = "auto"
+) -> Float[Array, "*batch n n"]:
+    """a* = I ⊕ a ⊕ a² ⊕ …: the heaviest path from i to j, perhaps empty, in O(n³ log n).
+
+    It is +∞ exactly where a path can pass a positive cycle. A cycle whose mean is at most `tolerance` counts as
+    zero. The default covers rounding in `a`: 4 eps × its largest finite |weight|, but no more than 1/128 of the
+    cycle's own mean |weight|.
+
+    >>> tropical.star([[-1, 2], [-inf, -inf]]).tolist()
+    [[0.0, 2.0], [-inf, 0.0]]
+    """
+    check_implementation(implementation)
+    check_tolerance(tolerance)
+    return _closures(as_square(a), tolerance, implementation, False)
+
+
+def plus(
+    a: ArrayLike, *, tolerance: ArrayLike = None, implementation: Implementation = "auto"
+) -> Float[Array, "*batch n n"]:
+    """a⁺ = a ⊗ a*: like `star`, for paths of at least one arc.
+
+    >>> tropical.plus([[-1, 2], [-inf, -inf]]).tolist()
+    [[-1.0, 2.0], [-inf, -inf]]
+    """
+    check_implementation(implementation)
+    check_tolerance(tolerance)
+    return _closures(as_square(a), tolerance, implementation, True)

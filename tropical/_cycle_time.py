@@ -1,0 +1,71 @@
+"""The rate at which each node advances under x ← a ⊗ x."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Float
+
+from tropical import _policy as policy
+from tropical._arrays import nearly_equal, over_batch
+from tropical._inputs import ArrayLike, as_square, check_implementation
+from tropical._operation import Implementation
+from tropical._solver import Solution, solve
+
+
+class CycleTime(NamedTuple):
+    """For large k, `a ⊗ (bias + k rates) = bias + (k + 1) rates`. Both are −∞ at nodes that reach no cycle."""
+
+    rates: Float[Array, "*batch n"]
+    bias: Float[Array, "*batch n"]
+
+
+def _reconcile(a: Array, solution: Solution) -> Array:
+    """The bias, raised where a node has an arc to one that is slower only by rounding, so that this arc cannot win."""
+    rates, residues = solution.rates, solution.residues
+    equal = (rates[:, None] == rates[None, :]) & (residues[:, None] == residues[None, :])
+    barely_slower = nearly_equal(rates[:, None], rates[None, :]) & ~equal & (a > -jnp.inf)
+
+    def lift(state: Any) -> Any:
+        rounds, bias, _ = state
+        excess = jnp.where(barely_slower, (a - rates[:, None]) + (bias[None, :] - bias[:, None]), 0).max(1)
+        raised = bias + jnp.where(equal, excess[None, :], 0).max(1)
+        return rounds + 1, raised, (raised > bias).any()
+
+    bias = jnp.where(rates == -jnp.inf, -jnp.inf, solution.bias)
+    return lax.while_loop(lambda state: state[2] & (state[0] < len(a)), lift, (0, bias, barely_slower.any()))[1]
+
+
+@jax.custom_jvp
+def _through_policy(a: Array, choice: Array, found: CycleTime) -> CycleTime:
+    return found
+
+
+@_through_policy.defjvp
+def _through_policy_jvp(primals: Any, tangents: Any) -> Any:
+    _, choice, found = primals
+    changes = policy.evaluate_linearly(policy.successors(choice), policy.chosen_weights(tangents[0], choice))
+    return _through_policy(*primals), CycleTime(*(jnp.where(jnp.isfinite(found.rates), x, 0) for x in changes))
+
+
+def cycle_time_of_matrix(a: Array, implementation: str) -> CycleTime:
+    solution = solve(a, implementation)
+    return _through_policy(a, solution.choice, CycleTime(solution.rates, _reconcile(lax.stop_gradient(a), solution)))
+
+
+@jax.jit(static_argnums=1)
+def _cycle_times(a: Array, implementation: str) -> CycleTime:
+    return over_batch(lambda a: cycle_time_of_matrix(a, implementation), a.ndim - 2)(a)
+
+
+def cycle_time(a: ArrayLike, *, implementation: Implementation = "auto") -> CycleTime:
+    """For each node of (..., n, n), the largest mean of a cycle that it reaches, and its offset from that rate.
+
+    `rates[i] + bias[i]` is the largest `a[i, j] + bias[j]` over the nodes j of the same rate.
+
+    >>> tropical.cycle_time([[3, -inf], [2, 4]]).rates.tolist()
+    [3.0, 4.0]
+    """
+    check_implementation(implementation)
+    return _cycle_times(as_square(a, allow_empty=False), implementation)

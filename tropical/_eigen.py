@@ -1,0 +1,123 @@
+"""Eigenvalues and eigenvectors."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Float, Int
+
+from tropical import _policy as policy
+from tropical._arrays import nearly_equal, over_batch
+from tropical._classes import downstream
+from tropical._howard import fastest
+from tropical._inputs import ArrayLike, as_square, check_implementation
+from tropical._operation import Implementation
+from tropical._solver import NO_CHOICE, REMOVED, Solution, solve
+from tropical._wide import Wide
+
+
+class Eigenpair(NamedTuple):
+    """An eigenvalue and an eigenvector, whose largest entry is 0."""
+
+    value: Float[Array, "*batch"]
+    vector: Float[Array, "*batch n"]
+
+
+class Spectrum(NamedTuple):
+    """The first `count` values are the eigenvalues, descending, with an eigenvector in each row. The rest is −∞."""
+
+    values: Float[Array, "*batch n"]
+    vectors: Float[Array, "*batch n n"]
+    count: Int[Array, "*batch"]  # type: ignore[assignment]
+
+
+@jax.custom_jvp
+def through_policy(a: Array, choice: Array, pair: Eigenpair) -> Eigenpair:
+    """`pair`, with the derivative that it has while every node keeps its choice."""
+    return pair
+
+
+@through_policy.defjvp
+def _through_policy_jvp(primals: Any, tangents: Any) -> Any:
+    _, choice, (value, vector) = primals
+    rate, bias = policy.evaluate_linearly(policy.successors(choice), policy.chosen_weights(tangents[0], choice))
+    top, finite = jnp.argmax(vector), jnp.isfinite(value)
+    change = Eigenpair(jnp.where(finite, rate[top], 0), jnp.where(finite & jnp.isfinite(vector), bias - bias[top], 0))
+    return through_policy(*primals), change
+
+
+def _eigenpair(solution: Solution) -> Eigenpair:
+    bias = jnp.where(fastest(Wide(solution.rates, solution.residues)), solution.bias, -jnp.inf)
+    vector = bias - bias.max()
+    # Without a cycle the bias is the length of the longest path, and nothing leads to the start of that path.
+    vector = jnp.where((solution.mean == -jnp.inf) & (vector < 0), -jnp.inf, vector)
+    return Eigenpair(solution.mean, jnp.where(jnp.isnan(solution.mean), jnp.nan, vector))
+
+
+def _eig(a: Array, implementation: str) -> Eigenpair:
+    solution = solve(a, implementation)
+    return through_policy(a, solution.choice, _eigenpair(solution))
+
+
+def _spectrum(a: Array, implementation: str) -> Spectrum:
+    """A class gives an eigenvalue unless a faster class reaches it. So take the fastest, drop all it reaches, repeat."""
+    n = len(a)
+
+    def take_fastest(start: Array | None) -> tuple[Eigenpair, Array, Array]:
+        solution = solve(a, implementation, start)
+        last = ~jnp.isfinite(solution.mean)
+        gone = downstream(a, last | (solution.position >= 0), implementation)
+        return _eigenpair(solution), solution.choice, jnp.where(gone, REMOVED, solution.choice)
+
+    def append(state: Any) -> Any:
+        found, count, start = state
+        pair, choice, start = take_fastest(start)
+        repeated = nearly_equal(pair.value, found[0].value[count - 1])
+        slot = jnp.where(repeated, n, count)
+        found = jax.tree.map(lambda rows, row: rows.at[slot].set(row, mode="drop"), found, (pair, choice))
+        return found, count + (~repeated).astype(jnp.int32), start
+
+    def as_first_row(row: Array, padding: float) -> Array:
+        return jnp.where(jnp.arange(n).reshape(n, *[1] * row.ndim) == 0, row[None], padding)
+
+    pair, choice, start = take_fastest(None)
+    found = Eigenpair(*(as_first_row(x, -jnp.inf) for x in pair)), as_first_row(choice, NO_CHOICE)
+    # Each round removes a node, which bounds the loop.
+    (pairs, choices), count, _ = lax.while_loop(
+        lambda state: (state[2] != REMOVED).any(), append, (found, jnp.ones_like(start[0]), start)
+    )
+    values, vectors = jax.vmap(through_policy, (None, 0, 0))(a, choices, pairs)
+    return Spectrum(values, vectors, count)
+
+
+@jax.jit(static_argnums=(0, 2, 3))
+def _on_matrices(function: Any, a: Array, left: bool, implementation: str) -> Any:
+    return over_batch(lambda a: function(a.T if left else a, implementation), a.ndim - 2)(a)
+
+
+def eig(a: ArrayLike, *, left: bool = False, implementation: Implementation = "auto") -> Eigenpair:
+    """The largest eigenvalue of (..., n, n) and an eigenvector: `max_j a[i, j] + vector[j] = value + vector[i]`.
+
+    The value is `cycle_mean(a)`, and may be −∞. The vector is −∞ at the nodes that reach no critical cycle.
+    With `left=True` it solves `vector ⊗ a = value ⊗ vector` instead.
+
+    >>> pair = tropical.eig([[3, 7], [2, 4]])
+    >>> float(pair.value), pair.vector.tolist()
+    (4.5, [0.0, -2.5])
+    """
+    check_implementation(implementation)
+    return _on_matrices(_eig, as_square(a, allow_empty=False), bool(left), implementation)
+
+
+def spectrum(a: ArrayLike, *, left: bool = False, implementation: Implementation = "auto") -> Spectrum:
+    """Every eigenvalue of (..., n, n), with an eigenvector for each, at the cost of one `eig` per value.
+
+    −∞ is an eigenvalue when some node has no incoming arc. Values within rounding of each other count once.
+
+    >>> found = tropical.spectrum([[1, 0], [-inf, 2]])
+    >>> found.values.tolist(), found.vectors.tolist(), int(found.count)
+    ([2.0, 1.0], [[-2.0, 0.0], [0.0, -inf]], 2)
+    """
+    check_implementation(implementation)
+    return _on_matrices(_spectrum, as_square(a, allow_empty=False), bool(left), implementation)

@@ -1,0 +1,93 @@
+"""Compiles a kernel once, registers it with XLA and calls it."""
+
+import functools
+import hashlib
+import math
+import os
+import pathlib
+import sys
+import threading
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numba
+import numpy as np
+
+from tropical._kernels import handler
+
+# Kernels allocate nothing and raise nothing, so they need neither Numba's runtime nor Python wrappers.
+kernel = functools.partial(numba.njit, _nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+_STEPS_PER_TASK = 40_000  # about what it costs to wake a thread
+_TASKS_PER_THREAD = 8
+_FALSE_SHARING_BYTES = 256
+_registration = threading.Lock()
+
+
+class Plan(NamedTuple):
+    """How to run `kernel(first, last, *operands, *results, *scratch, *constants)` over `range(items)`.
+
+    Attributes:
+        kernel: Does the items from `first` up to `last`. Operands and results have one batch axis.
+        items: The number of independent pieces of work.
+        steps: Roughly how many processor cycles one item takes.
+        scratch: The shape and dtype of each array of working memory. Every thread has its own.
+        constants: Integers that the kernel is specialised for.
+    """
+
+    kernel: Any
+    items: int
+    steps: int
+    scratch: Sequence[tuple[tuple[int, ...], Any]] = ()
+    constants: tuple[int, ...] = ()
+
+
+@functools.cache
+def thread_count() -> int:
+    """The number of threads that one call may use: TROPICORTEX_THREADS, or every core of this process."""
+    setting = os.environ.get("TROPICORTEX_THREADS")
+    if not setting:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if not setting.isdecimal() or int(setting) < 1:
+        raise ValueError(f"TROPICORTEX_THREADS must be a positive whole number, got {setting!r}.")
+    return int(setting)
+
+
+def launch(plan: Plan, operands: Sequence[jax.Array], results: Sequence[jax.ShapeDtypeStruct]) -> Sequence[jax.Array]:
+    """Emits the call of a kernel."""
+    tasks = max(1, min(plan.items, plan.items * plan.steps // _STEPS_PER_TASK, _TASKS_PER_THREAD * thread_count()))
+    threads = min(tasks, thread_count())
+    scratch = [_per_thread(shape, dtype, threads) for shape, dtype in plan.scratch]
+    layout = handler.Layout(
+        operands=tuple((x.dtype.name, x.ndim) for x in operands),
+        results=tuple((x.dtype.name, x.ndim) for x in results),
+        scratch=tuple((x.dtype.name, x.ndim - 1) for x in scratch),
+        constants=plan.constants,
+    )
+    with _registration:
+        target, _ = _register(plan.kernel, layout)
+    schedule = np.array([*divmod(plan.items, tasks), tasks, threads], np.int32)
+    return jax.ffi.ffi_call(target, [*results, *scratch])(schedule, *operands)[: len(results)]
+
+
+def _per_thread(shape: tuple[int, ...], dtype: Any, threads: int) -> jax.ShapeDtypeStruct:
+    """Small arrays get unused copies between the threads' own, which keeps those off one cache line."""
+    size = max(1, math.prod(shape) * np.dtype(dtype).itemsize)
+    copies = 1 + -(-_FALSE_SHARING_BYTES // size) if size < 16 * _FALSE_SHARING_BYTES else 1
+    return jax.ShapeDtypeStruct((threads * copies, *shape), dtype)
+
+
+@functools.cache
+def _register(function: Any, layout: handler.Layout) -> tuple[str, Any]:
+    """Returns the name of the XLA target, and its code, which this cache keeps alive."""
+    # Numba's cache watches one file only, so the name carries a digest of everything that the code depends on.
+    sources = {
+        *pathlib.Path(__file__).parent.glob("*.py"),
+        pathlib.Path(str(sys.modules[function.__module__].__file__)),
+    }
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources)) + repr(layout).encode())
+    name = f"tropicortex_{function.__name__}_{digest.hexdigest()[:16]}"
+    code = handler.compile_handler(name, function, layout)
+    jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(code.ctypes), platform="cpu")
+    return name, code

@@ -1,0 +1,123 @@
+"""The glue between JAX and the kernels: batching, derivatives, sharding and the choice of implementation."""
+
+import dataclasses
+import functools
+import importlib
+import math
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from tropical._arrays import per_shard
+
+Implementation = Literal["auto", "xla"]
+IMPLEMENTATIONS = ("auto", "xla")
+
+
+@dataclasses.dataclass(frozen=True)
+class Operation:
+    """A plain JAX definition, and a CPU kernel that computes the same.
+
+    Attributes:
+        definition: Solves one problem, without batch axes, and returns a tuple of arrays.
+        ranks: The rank of each of its operands. Axes in front of these are batch axes, and broadcast.
+        kernel: A module with a function `plan`, imported when the operation is first compiled for a CPU.
+        suits_kernel: Given the operands' shapes, with one batch axis, whether the kernel is the faster.
+    """
+
+    definition: Callable[..., Sequence[jax.Array]]
+    ranks: tuple[int, ...]
+    kernel: str
+    suits_kernel: Callable[..., bool] = lambda *shapes: True
+
+    def __call__(self, *operands: jax.Array, implementation: str, **options: Any) -> Sequence[jax.Array]:
+        depth = max(x.ndim - rank for x, rank in zip(operands, self.ranks, strict=True))
+        aligned = [x.reshape((1,) * (depth + r - x.ndim) + x.shape) for x, r in zip(operands, self.ranks, strict=True)]
+        run = _by_definition if implementation == "xla" else _operation_p.bind
+        return per_shard(functools.partial(run, operation=self, options=tuple(options.items())), depth)(*aligned)
+
+
+def _batch_shapes(operands: Sequence[Any], operation: Operation) -> list[tuple[int, ...]]:
+    return [x.shape[: x.ndim - rank] for x, rank in zip(operands, operation.ranks, strict=True)]
+
+
+@jax.jit(static_argnames=("operation", "options"))
+def _by_definition(*operands: jax.Array, operation: Operation, options: tuple) -> list[jax.Array]:
+    batch = jnp.broadcast_shapes(*_batch_shapes(operands, operation))
+    if not batch:
+        return list(operation.definition(*operands, **dict(options)))
+    axes = [0 if x.shape[0] == batch[0] else None for x in operands]
+    inner = functools.partial(_by_definition, operation=operation, options=options)
+    return jax.vmap(inner, tuple(axes))(*(x if axis == 0 else x[0] for x, axis in zip(operands, axes, strict=True)))
+
+
+def _by_kernel(*operands: jax.Array, operation: Operation, options: tuple, results: Sequence[Any]) -> list[jax.Array]:
+    shapes = _batch_shapes(operands, operation)
+    batch = jnp.broadcast_shapes(*shapes)
+    flat = []
+    for x, own in zip(operands, shapes, strict=True):
+        core = x.shape[len(batch) :]
+        # An operand that the whole batch shares is passed once.
+        spread = x if math.prod(own) == 1 else jnp.broadcast_to(x, batch + core)
+        flat.append(spread.reshape(math.prod(spread.shape[: len(batch)]), *core))
+    if any(x.size == 0 for x in flat) or not operation.suits_kernel(*(x.shape for x in flat)):
+        return _by_definition(*operands, operation=operation, options=options)
+
+    from tropical._kernels import launch
+
+    plan = importlib.import_module(operation.kernel).plan(*flat, **dict(options))
+    outputs = [jax.ShapeDtypeStruct((math.prod(batch), *r.shape[len(batch) :]), r.dtype) for r in results]
+    return [x.reshape(r.shape) for x, r in zip(launch.launch(plan, flat, outputs), results, strict=True)]
+
+
+def _can_call_kernels(context: Any) -> bool:
+    """Exported programs cannot hold kernels, and XLA would gather a sharded batch to call one."""
+    axes = context.axis_context
+    if hasattr(axes, "manual_axes"):
+        one_device = set(axes.manual_axes) == set(axes.mesh.axis_names)
+    else:
+        one_device = getattr(axes, "num_devices", 1) == 1
+    return one_device and os.name == "posix" and not context.lowering_parameters.for_export
+
+
+def _lower_for_cpu(ctx: Any, *operands: Any, **params: Any) -> Any:
+    if _can_call_kernels(ctx.module_context):
+        return mlir.lower_fun(functools.partial(_by_kernel, results=ctx.avals_out))(ctx, *operands, **params)
+    return mlir.lower_fun(_by_definition)(ctx, *operands, **params)
+
+
+def _batch(operands: Sequence[Any], axes: Sequence[int | None], **params: Any) -> tuple[Any, list[int]]:
+    moved = [x[None] if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in zip(operands, axes, strict=True)]
+    depth = len(_batch_shapes(moved, params["operation"])[0])
+    results = per_shard(functools.partial(_operation_p.bind, **params), depth)(*moved)
+    return results, [0] * len(results)
+
+
+@jax.jit(static_argnames=("operation", "options"))
+def _evaluate(*operands: jax.Array, operation: Operation, options: tuple) -> Any:
+    return _operation_p.bind(*operands, operation=operation, options=options)
+
+
+def _run_eagerly(*operands: jax.Array, **params: Any) -> Any:
+    with jax.disable_jit(False):
+        return _evaluate(*operands, **params)
+
+
+def _jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> Any:
+    filled = [ad.instantiate_zeros(tangent) for tangent in tangents]
+    return jax.jvp(functools.partial(_by_definition, **params), list(primals), filled)
+
+
+_operation_p = Primitive("tropicortex_operation")
+_operation_p.multiple_results = True
+_operation_p.def_impl(_run_eagerly)
+_operation_p.def_abstract_eval(lambda *avals, **params: _by_definition.trace(*avals, **params).jaxpr.out_avals)
+mlir.register_lowering(_operation_p, mlir.lower_fun(_by_definition))
+mlir.register_lowering(_operation_p, _lower_for_cpu, platform="cpu")
+batching.primitive_batchers[_operation_p] = _batch
+ad.primitive_jvps[_operation_p] = _jvp

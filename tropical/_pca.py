@@ -1,0 +1,151 @@
+"""Wolf and Guttmann's max-plus PCA (2007): groups of variables for pooling cells."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Float, Int
+
+from tropical._arrays import over_batch
+from tropical._eigen import Eigenpair, through_policy
+from tropical._inputs import ArrayLike, as_count, as_square, as_weights, check_batches, check_implementation
+from tropical._operation import Implementation
+from tropical._product import matmul
+from tropical._solver import NO_CHOICE, REMOVED, solve
+
+
+class Components(NamedTuple):
+    """The first `count` of k components, in descending order. Padding is −∞, and −1 for indices.
+
+    Attributes:
+        vectors: Finite on the component's own variables, with a maximum of 0.
+        values: The mean weight of each component's cycle. NaN if the affinities hold NaN or +∞.
+        heads: The variable with the largest sum of arcs to those that were still free.
+        dominants: The variable at which the vector is 0.
+        clique_means: The mean affinity among the component's variables (Eq. 6).
+    """
+
+    vectors: Float[Array, "*batch k n"]
+    values: Float[Array, "*batch k"]
+    count: Int[Array, "*batch"]  # type: ignore[assignment]
+    heads: Int[Array, "*batch k"]
+    dominants: Int[Array, "*batch k"]
+    clique_means: Float[Array, "*batch k"]
+
+
+class _Greedy(NamedTuple):
+    """The state of Algorithm 1. A free variable has label k."""
+
+    count: Array  # type: ignore[assignment]
+    mean: Array
+    start: Array
+    label: Array
+    choice: Array
+    value: Array
+    bias: Array
+
+
+def _take_best_cycles(w: Array, k: int, implementation: str) -> _Greedy:
+    def take(state: _Greedy) -> _Greedy:
+        solution = solve(w, implementation, state.start)
+        taken = solution.position >= 0
+        new = REMOVED, state.count, solution.choice, solution.mean, solution.bias
+        old = solution.choice, *state[3:]
+        count = state.count + (solution.mean > -jnp.inf).astype(jnp.int32)
+        return _Greedy(count, solution.mean, *(jnp.where(taken, x, y) for x, y in zip(new, old, strict=True)))
+
+    zeros = jnp.zeros_like(lax.stop_gradient(w[0]))
+    nobody = jnp.full_like(zeros, NO_CHOICE, jnp.int32)
+    state = _Greedy(jnp.zeros_like(nobody[0]), zeros[0], nobody, jnp.full_like(nobody, k), nobody, zeros, zeros)
+    return lax.while_loop(lambda state: (state.mean > -jnp.inf) & (state.count < k), take, state)
+
+
+def _heads(w: Array, label: Array, members: Array) -> Array:
+    out_weight = jnp.where((label[None, :] >= label[:, None]) & (w > -jnp.inf), w, 0).sum(1)
+    return lax.argmax(jnp.where(members, out_weight[None, :], -jnp.inf), 1, jnp.int32)
+
+
+def _clique_means(w: Array, label: Array, members: Array) -> Array:
+    within = jnp.where((label[None, :] == label[:, None]) & ~jnp.eye(len(w), dtype=bool), w, 0).sum(1)
+    size = members.sum(1).astype(w.dtype)
+    means = jnp.where(members, within[None, :], 0).sum(1) / jnp.maximum(size * (size - 1), 1)
+    return jnp.where(means > -jnp.inf, means, -jnp.inf)
+
+
+def _pca(w: Array, k: int, implementation: str) -> Components:
+    w = jnp.where(jnp.eye(len(w), dtype=bool), -jnp.inf, w)
+    found = _take_best_cycles(w, k, implementation)
+    slots = jnp.arange(k, dtype=jnp.int32)
+    members, used = found.label[None, :] == slots[:, None], slots < found.count
+
+    # On a cycle the eigenvector is unique up to a constant, so the policy's bias is the paper's path weight.
+    bias = jnp.where(members, found.bias[None, :], -jnp.inf)
+    dominants = lax.argmax(bias, 1, jnp.int32)
+    pairs = Eigenpair(
+        jnp.where(used, found.value[dominants], -jnp.inf),
+        jnp.where(members, bias - found.bias[dominants][:, None], -jnp.inf),
+    )
+    values, vectors = jax.vmap(through_policy, (None, None, 0))(w, found.choice, pairs)
+    clique_means = jnp.where(used, _clique_means(w, found.label, members), -jnp.inf)
+    vectors, values, clique_means = (
+        jnp.where(jnp.isnan(found.mean), jnp.nan, x) for x in (vectors, values, clique_means)
+    )
+    heads, dominants = (jnp.where(used, x, -1) for x in (_heads(w, found.label, members), dominants))
+    return Components(vectors, values, found.count, heads, dominants, clique_means)
+
+
+@jax.jit(static_argnums=(1, 2))
+def _batched_pca(w: Array, k: int, implementation: str) -> Components:
+    return over_batch(lambda w: _pca(w, k, implementation), w.ndim - 2)(w)
+
+
+def pca(w: ArrayLike, n_components: int | None = None, *, implementation: Implementation = "auto") -> Components:
+    """Algorithm 1 on affinities (..., n, n): take the cycle of the largest mean, remove its variables, and repeat.
+
+    The diagonal is ignored. A last single variable, or a remainder without a cycle, joins no component.
+    The result has room for `n_components`, or for n // 2, which is the most there can be.
+
+    >>> found = tropical.pca([[0, 9, 1, 1], [7, 0, 1, 1], [1, 1, 0, 3], [1, 1, 3, 0]])
+    >>> found.values.tolist(), found.vectors.tolist()
+    ([8.0, 3.0], [[0.0, -1.0, -inf, -inf], [-inf, -inf, 0.0, 0.0]])
+    """
+    check_implementation(implementation)
+    w = as_square(w, "w", allow_empty=False)
+    k = w.shape[-1] // 2 if n_components is None else as_count(n_components, "n_components", 1)
+    return _batched_pca(w, k, implementation)
+
+
+@jax.jit(static_argnums=4)
+def _project(vectors: Array, values: Array, x: Array, fill: Array, implementation: Implementation) -> Array:
+    def onto(vectors: Array, values: Array, x: Array) -> Array:
+        pooled = matmul(jnp.atleast_2d(x), vectors.T, implementation=implementation).reshape(*x.shape[:-1], len(values))
+        return jnp.where(jnp.broadcast_to(values == -jnp.inf, pooled.shape), fill, pooled).astype(pooled.dtype)
+
+    axes = values.ndim - 1
+    x = x.reshape((1,) * (axes + 1 - x.ndim) + x.shape)
+    batch = jnp.broadcast_shapes(values.shape[:-1], x.shape[:axes])
+    return over_batch(onto, axes)(*(jnp.broadcast_to(y, batch + y.shape[axes:]) for y in (vectors, values, x)))
+
+
+def project(
+    components: Any, x: ArrayLike, fill: ArrayLike = 0.0, *, implementation: Implementation = "auto"
+) -> Float[Array, "... k"]:
+    """The pooled features `max_j vectors[c, j] + x[j]` of samples (..., n). Padded components give `fill`.
+
+    With a batch of components, the leading axes of `x` are that batch, and any further ones are samples.
+
+    >>> found = tropical.pca([[0, 9, 1, 1], [7, 0, 1, 1], [1, 1, 0, 3], [1, 1, 3, 0]])
+    >>> tropical.project(found, [0, 5, 2, 1]).tolist()
+    [4.0, 2.0]
+    """
+    check_implementation(implementation)
+    if not isinstance(components, Components):
+        raise TypeError(f"components must be the result of pca, got {type(components).__name__}.")
+    x, batch = as_weights(x, "x", "n"), components.values.shape[:-1]
+    if x.shape[-1] != components.vectors.shape[-1]:
+        raise ValueError(
+            f"x must have shape (..., {components.vectors.shape[-1]}), like the components; got {x.shape}."
+        )
+    check_batches(components=batch, x=x.shape[:-1][: len(batch)])
+    return _project(components.vectors, components.values, x, fill, implementation)

@@ -1,0 +1,94 @@
+"""Graphs in which every node has one successor. Each node leads to a cycle, whose lowest node is its root.
+
+All walks here use pointer doubling: O(n log n) work in O(log n) steps.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from tropical import _wide as wide
+from tropical._arrays import doublings
+
+
+class Value(NamedTuple):
+    """What a policy is worth, node by node.
+
+    Attributes:
+        rate: Weight over transit of the cycle ahead. Without transit, +∞ for a positive weight and −∞ otherwise.
+        bias: Weight minus rate × transit up to the root. Where the rate is infinite, the transit up to the root.
+        magnitude: The size of the terms behind the two, which sets the size of their rounding errors.
+    """
+
+    rate: wide.Wide
+    bias: wide.Wide
+    magnitude: Array
+
+
+def successors(choice: Array) -> Array:
+    """A node without a choice stays where it is."""
+    return jnp.where(choice < 0, jnp.arange(len(choice), dtype=choice.dtype), choice)
+
+
+def chosen_weights(a: Array, choice: Array) -> Array:
+    return jnp.where(choice < 0, 0, jnp.take_along_axis(a, successors(choice)[:, None], 1)[:, 0])
+
+
+def _fold_ahead(successor: Array, values: Any, combine: Callable[[Any, Any], Any]) -> tuple[Array, Any]:
+    """Combines the values of at least n nodes ahead. Also returns the node that follows them, which is on a cycle."""
+
+    def double(state: tuple[Array, Any], _: None) -> tuple[tuple[Array, Any], None]:
+        ahead, total = state
+        return (ahead[ahead], combine(total, jax.tree.map(lambda x: x[ahead], total))), None
+
+    return lax.scan(double, (successor, values), length=doublings(len(successor)))[0]
+
+
+def roots(successor: Array) -> Array:
+    far, lowest = _fold_ahead(successor, jnp.arange(len(successor), dtype=jnp.int32) + 0 * successor, jnp.minimum)
+    return lowest[far]
+
+
+def _sums(successor: Array, root: Array, values: Any, add: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
+    """The sums of `values` from each node up to its root, and once around its cycle."""
+    is_root = root == jnp.arange(len(root), dtype=root.dtype)
+    off_root = jax.tree.map(lambda x: jnp.where(is_root, 0, x), values)
+    _, path = _fold_ahead(jnp.where(is_root, root, successor), off_root, add)
+    return path, add(jax.tree.map(lambda x: x[root], values), jax.tree.map(lambda x: x[successor[root]], path))
+
+
+def evaluate(successor: Array, weight: Array, transit: Array) -> Value:
+    """Rates and biases in twice the working precision."""
+    terms = wide.widen(weight), wide.widen(transit), jnp.abs(weight)
+    path, cycle = _sums(
+        successor, roots(successor), terms, lambda x, y: (wide.add(x[0], y[0]), wide.add(x[1], y[1]), x[2] + y[2])
+    )
+    timed = cycle[1].high > 0
+    rate = wide.divide(cycle[0], wide.where(timed, cycle[1], wide.widen(jnp.ones_like(weight))))
+    bias = wide.subtract(path[0], wide.multiply(rate, path[1]))
+    magnitude = path[2] + cycle[2] + jnp.abs(rate.high) * path[1].high
+    untimed = wide.widen(jnp.where(cycle[0].high > 0, jnp.inf, -jnp.inf).astype(weight.dtype))
+    return Value(
+        wide.where(timed, rate, untimed), wide.where(timed, bias, path[1]), jnp.where(timed, magnitude, path[1].high)
+    )
+
+
+def evaluate_linearly(successor: Array, weight: Array) -> tuple[Array, Array]:
+    """Rates and biases at unit transit, as a linear function of the weights: the form that derivatives need."""
+    root = roots(successor)
+    steps, length = _sums(successor, root, jnp.ones_like(successor, weight.dtype), operator.add)
+    path, cycle = _sums(successor, root, weight, operator.add)
+    return cycle / length, path - cycle / length * steps
+
+
+def cycle_positions(successor: Array, node: Array) -> Array:
+    """For the cycle that `node` leads to, the steps from its root to each of its nodes. Other nodes get −1."""
+    root = roots(successor)
+    far, _ = _fold_ahead(successor, (), lambda x, y: ())
+    on_cycle = jnp.zeros_like(root, bool).at[far].set(True) & (root == root[node])
+    steps, length = _sums(successor, root, jnp.ones_like(root), operator.add)
+    return jnp.where(on_cycle, (length - steps) % length, -1)

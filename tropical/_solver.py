@@ -1,0 +1,64 @@
+"""The primitive behind every spectral function: an optimal policy of a matrix. Nothing here is differentiable."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from tropical import _howard as howard
+from tropical import _policy as policy
+from tropical._arrays import safe_scale
+from tropical._operation import Operation
+
+NO_CHOICE, REMOVED = -1, -2
+
+
+class Solution(NamedTuple):
+    """All floats are NaN if the matrix holds NaN or +∞, or if the iteration reached its limit.
+
+    Attributes:
+        mean: The largest cycle mean.
+        position: Each node's place along one critical cycle, from its lowest node; −1 off that cycle.
+        choice: Each node's successor, or NO_CHOICE, or REMOVED.
+        rates: The largest mean of a cycle that each node can reach.
+        residues: What rounding took from the rates. Two nodes share a rate only if they share this too.
+        bias: The weight of the policy's path to its root, less the rate for each step.
+            For a node that reaches no cycle, the length of its longest path. For a removed node, −∞.
+    """
+
+    mean: Array
+    position: Array
+    choice: Array
+    rates: Array
+    residues: Array
+    bias: Array
+
+
+def _solve(a: Array, start: Array, mean_only: bool) -> tuple[Array, ...]:
+    present = start != REMOVED
+    valid = (a < jnp.inf).all()
+    scale = safe_scale(a)
+    arcs = howard.MatrixArcs(jnp.where(valid & present[:, None] & present[None, :], a * scale, -jnp.inf))
+    usable = (start >= 0) & present[start]
+    choice, value, converged = howard.iterate(arcs, jnp.where(usable, start, arcs.choose(arcs.weight)))
+
+    valid &= converged
+    rates, residues, bias = (
+        jnp.where(valid, x / scale, jnp.nan) for x in (*value.rate, jnp.where(present, value.bias.high, -jnp.inf))
+    )
+    mean = jnp.where(valid, rates.max(), jnp.nan)
+    position = policy.cycle_positions(policy.successors(choice), jnp.argmax(howard.fastest(value.rate)))
+    details = jnp.where(mean > -jnp.inf, position, -1), jnp.where(present, choice, REMOVED), rates, residues, bias
+    return mean, *(x[:0] if mean_only else x for x in details)
+
+
+_SOLVE = Operation(_solve, (2, 1), "tropical._kernels.howard")
+
+
+def solve(a: Array, implementation: str, start: Array | None = None, mean_only: bool = False) -> Solution:
+    """Solves a matrix of at least one node.
+
+    `start` may remove nodes, and may hold the choices of an earlier solution of the same matrix.
+    """
+    start = jnp.full(a.shape[-1], NO_CHOICE, jnp.int32) if start is None else start
+    return Solution(*_SOLVE(lax.stop_gradient(a), start, mean_only=mean_only, implementation=implementation))

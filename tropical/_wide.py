@@ -1,0 +1,59 @@
+"""Numbers held as the sum of two floats, for twice the precision on devices without float64.
+
+Path weights grow with the number of nodes, while cycle means have to be right to a few units in the last place
+of one weight. All values here are finite.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+
+class Wide(NamedTuple):
+    high: Array
+    low: Array
+
+
+def widen(x: Array) -> Wide:
+    return Wide(x, jnp.zeros_like(x))
+
+
+def exact_sum(x: Array, y: Array) -> Wide:
+    high = x + y
+    y_part = high - x
+    return Wide(high, (x - (high - y_part)) + (y - y_part))
+
+
+def add(x: Wide, y: Wide) -> Wide:
+    high, low = exact_sum(x.high, y.high)
+    return exact_sum(high, low + (x.low + y.low))
+
+
+def subtract(x: Wide, y: Wide) -> Wide:
+    return add(x, Wide(-y.high, -y.low))
+
+
+def _halves(x: Array) -> tuple[Array, Array]:
+    info = jnp.finfo(x.dtype)
+    upper = lax.reduce_precision(x, info.nexp, (info.nmant - 1) // 2)
+    return upper, x - upper
+
+
+def multiply(x: Wide, y: Wide) -> Wide:
+    # Products of halves are exact, so it does not matter whether the compiler fuses them with a sum.
+    (a, b), (c, d) = _halves(x.high), _halves(y.high)
+    return add(exact_sum(a * c, a * d), Wide(b * c, b * d + x.high * y.low + x.low * y.high))
+
+
+def divide(x: Wide, y: Wide) -> Wide:
+    first = x.high / y.high
+    return exact_sum(first, subtract(x, multiply(widen(first), y)).high / y.high)
+
+
+def take(x: Wide, indices: Array) -> Wide:
+    return Wide(x.high[indices], x.low[indices])
+
+
+def where(condition: Array, x: Wide, y: Wide) -> Wide:
+    return Wide(jnp.where(condition, x.high, y.high), jnp.where(condition, x.low, y.low))
