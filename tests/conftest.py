@@ -4,12 +4,18 @@ import pathlib
 import jax
 import pytest
 from hypothesis import HealthCheck, settings
+from jaxtyping import install_import_hook
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 jax.config.update("jax_numpy_rank_promotion", "raise")
+
+# Named axes are enforced here only. Numba compiles the kernels and part of _howard, and cannot see through the checks.
+ROOT = pathlib.Path(__file__).parents[1]
+modules = [f"{path.parent.name}.{path.stem}" for name in ("tropical", "hierarchy") for path in (ROOT / name).glob("_[a-z]*.py")]
+install_import_hook([name for name in modules if name != "tropical._howard"], "tests.shapes.check_arrays")
 
 
 @pytest.fixture(params=["auto", "xla"])

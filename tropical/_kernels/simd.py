@@ -157,6 +157,22 @@ def add(_: Any, x: Any, y: Any) -> Any:
 
 
 @intrinsic
+def multiply(_: Any, x: Any, y: Any) -> Any:
+    return _by_row(x.dtype, (x, y), lambda builder, x, y: builder.fmul(x, y))
+
+
+@intrinsic
+def add_product(_: Any, total: Any, x: Any, y: Any) -> Any:
+    """`total + x * y`, in one instruction where the processor has it."""
+    return _by_row(x.dtype, (total, x, y), lambda b, total, x, y: _call(b, "fmuladd", x.type, x.type, [x, y, total]))
+
+
+@intrinsic
+def magnitude(_: Any, x: Any) -> Any:
+    return _by_row(x.dtype, (x,), lambda builder, x: _call(builder, "fabs", x.type, x.type, [x]))
+
+
+@intrinsic
 def widen(_: Any, x: Any) -> Any:
     """The same tile in float64."""
     return _by_row(

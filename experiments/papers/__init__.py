@@ -1,0 +1,1 @@
+"""One module for each experiment: `Config`, `load`, a jitted `core`, `run` and `report`."""

@@ -1,0 +1,70 @@
+"""Chooses what the first paper leaves open, without looking at COIL-100's test views or at ORL.
+
+Run it as `python -m experiments.papers.open_settings DATA_FOLDER`. It needs COIL-20 and the Caltech faces.
+"""
+
+import itertools
+import pathlib
+import sys
+
+import jax
+import numpy as np
+import skimage.data
+import skimage.feature
+
+import hierarchy
+from experiments import datasets
+from experiments.files.images import conform
+from experiments.metrics import nearest_view_accuracy
+from experiments.papers.protocol import VIEWS_PER_TURN, LearningSettings, split_views
+
+# Runs of file numbers in the Caltech faces that show one sitter. Model-labelled.
+_SITTINGS = (
+    *((1, 21), (22, 41), (47, 68), (69, 89), (90, 112), (113, 132), (138, 158), (176, 195), (196, 216), (217, 241)),
+    *((242, 263), (269, 287), (288, 307), (308, 326), (337, 356), (357, 376), (377, 398), (409, 428), (429, 450)),
+)
+_PER_SITTER = 18
+
+
+def reference_boxes(photos: list[np.ndarray]) -> list[tuple[int, int, int] | None]:
+    """The top, left and side of the largest face that scikit-image's LBP cascade finds in each Caltech photo."""
+    cascade = skimage.feature.Cascade(skimage.data.lbp_frontal_face_cascade_filename())
+    found = (cascade.detect_multi_scale(photo, 1.1, 1, (45, 45), (140, 140)) for photo in photos)
+    return [max(((b["r"], b["c"], b["width"]) for b in boxes), key=lambda box: box[2], default=None) for boxes in found]
+
+
+def portraits(photos: list[np.ndarray]) -> np.ndarray:
+    """(sitters, images, 64, 64): heads, framed loosely, as a person would frame them."""
+    rng, boxes = np.random.default_rng(0), reference_boxes(photos)
+
+    def crop(photo: np.ndarray, top: int, left: int, side: int) -> np.ndarray:
+        centre = np.array([top + 0.42 * side, left + 0.5 * side]) + rng.normal(0, 0.04 * side, 2)
+        half = np.array([0.63, 0.52]) * side * np.exp(rng.normal(0, 0.04))
+        (y0, x0), (y1, x1) = np.maximum(np.round([centre - half, centre + half]), 0).astype(int)
+        return conform(photo[y0:y1, x0:x1], datasets.SIZE)
+
+    sittings = ([crop(photos[i], *box) for i in range(a - 1, b) if (box := boxes[i])] for a, b in _SITTINGS)
+    return np.array([crops[:_PER_SITTER] for crops in sittings])
+
+
+def error(features: jax.Array, training_sets: list[np.ndarray]) -> float:
+    views = np.arange(features.shape[1])
+    scores = [nearest_view_accuracy(features[:, train], features[:, np.setdiff1d(views, train)]) for train in training_sets]
+    return 100 - float(np.mean(scores))
+
+
+def main(folder: pathlib.Path) -> None:
+    objects, faces = datasets.coil20(folder).content, portraits(datasets.caltech(folder).content["faces"])
+    rng = np.random.default_rng(0)
+    turns = [(split_views(4)[0] + offset) % VIEWS_PER_TURN for offset in range(0, VIEWS_PER_TURN, 6)]
+    draws = [rng.permutation(_PER_SITTER)[:5] for _ in range(20)]
+    print("Gabor size, contrast, error on COIL-20, error on the faces, their product (the criterion)")
+    for size, contrast in itertools.product((3, 5, 7), (1.0, 2.0, 4.0, 8.0)):
+        settings = LearningSettings(gabor_size=size, contrast=contrast)
+        model = settings.model(settings.learn(jax.random.key(0), objects).dictionary)
+        errors = error(hierarchy.features(model, objects), turns), error(hierarchy.features(model, faces), draws)
+        print(f"{size}  {contrast:g}  {errors[0]:.1f}  {errors[1]:.1f}  {errors[0] * errors[1]:.0f}")
+
+
+if __name__ == "__main__":
+    main(pathlib.Path(sys.argv[1]))

@@ -1,0 +1,83 @@
+"""Wersing and Körner, section 3: recognising 40 faces with the features and settings from COIL."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+import hierarchy
+from experiments import datasets, plots
+from experiments.metrics import mean_interval, nearest_view_accuracy, show_interval
+from experiments.papers.protocol import ModelSettings, coil_dictionary
+from experiments.progress import step
+from experiments.report import Block, Plot, Table
+
+TITLE, DATA = "ORL: face recognition with the features from COIL", "orl"
+PAPER = {"c2": 96}
+_METHODS = {"c2": "C2, nearest template", "c1": "C1, nearest template", "pixels": "Pixels, nearest neighbour"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Config(ModelSettings):
+    training_views: int = 5
+    splits: int = 20
+
+
+load = datasets.orl
+
+
+def random_split(key: Array, people: int, images: int, training_views: int) -> list[Array]:
+    """For each person, the indices of the training images and of the test images."""
+    if not 0 < training_views < images:
+        raise ValueError(f"training_views must lie between 1 and {images - 1}, got {training_views}.")
+    order = jax.random.permutation(key, jnp.tile(jnp.arange(images), (people, 1)), axis=1, independent=True)
+    return jnp.split(order, [training_views], axis=1)
+
+
+@jax.jit(static_argnums=3)
+def core(key: Array, images: Array, dictionary: Array, config: Config) -> dict[str, Array]:
+    """The accuracy of each method on each random split of (people, images, height, width)."""
+    pixels, people = hierarchy.resize(images, datasets.SIZE), jnp.arange(len(images))[:, None]
+    c1, c2 = (hierarchy.features(model, pixels) for model in (config.model(), config.model(dictionary)))
+
+    def score(key: Array) -> dict[str, Array]:
+        train, test = random_split(key, *images.shape[:2], config.training_views)
+        layers = {"c2": c2, "c1": c1, "pixels": pixels}
+        return {name: nearest_view_accuracy(x[people, train], x[people, test]) for name, x in layers.items()}
+
+    return jax.lax.map(score, jax.random.split(key, config.splits))
+
+
+def run(key: Array, images: Any, config: Config, dictionary: Any = None) -> dict[str, Any]:
+    dictionary = coil_dictionary() if dictionary is None else dictionary
+    with step("Classifying every split"):
+        splits = jax.device_get(core(key, images, dictionary, config))
+    example = hierarchy.resize(images[0, 0], datasets.SIZE)
+    return {
+        "accuracy": {name: mean_interval(splits[name]) for name in _METHODS},
+        "paper": PAPER,
+        "splits": splits,
+        "artefacts": {"example": (example, hierarchy.activations(config.model(dictionary), example))},
+    }
+
+
+def summary(results: dict[str, Any]) -> str:
+    return f"C2 {results['accuracy']['c2'][0]:.1f}% (the paper: 96%), pixels {results['accuracy']['pixels'][0]:.1f}%"
+
+
+def report(results: dict[str, Any]) -> list[Block]:
+    rows = [
+        [label, PAPER.get(name, "–"), show_interval(results["accuracy"][name], ""), f"{np.std(results['splits'][name]):.1f}"]
+        for name, label in _METHODS.items()
+    ]
+    splits = {label: results["splits"][name] for name, label in _METHODS.items()}
+    return [
+        "The percentage recognised: the mean over random splits of these images, with its 95% interval. "
+        "No default setting was chosen on ORL.",
+        Table(["Method", "The paper", "Here", "Deviation between splits"], rows),
+        Plot(plots.histogram(splits, "Recognised (%)", "Splits", 12), "The spread over splits."),
+        Plot(plots.layers(*results["artefacts"]["example"]), "One face through the hierarchy."),
+    ]

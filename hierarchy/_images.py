@@ -1,0 +1,64 @@
+"""Checks and conversions of image arrays."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tropical._inputs import ArrayLike
+
+LUMA = (0.299, 0.587, 0.114)
+_LOWEST_PIXEL, _HIGHEST_PIXEL = -1, 2  # gradient steps leave [0, 1] by a little; a wrong scale, by far more
+
+
+def as_images(images: ArrayLike, colour: bool) -> Any:
+    """Checks the shape, the dtype and, unless they are traced, the range of the pixels."""
+    if not isinstance(images, jax.Array | np.ndarray):
+        try:
+            images = np.asarray(images)
+        except ValueError:
+            raise ValueError("images must all have one size; resize them first, or pass one at a time.") from None
+    shape = images.shape
+    if colour and (len(shape) < 3 or shape[-1] != 3):
+        raise ValueError(f"This model takes colour images of shape (..., height, width, 3), got {shape}.")
+    if not colour and (len(shape) < 2 or shape[-1] in (3, 4) or (len(shape) > 2 and shape[-1] == 1)):
+        raise ValueError(
+            f"This model takes grey images of shape (..., height, width), got {shape}. "
+            "Convert colour with hierarchy.to_grey, and drop a channel axis of length 1."
+        )
+    if 0 in shape[len(shape) - 2 - colour :]:
+        raise ValueError(f"images must be at least one pixel high and wide, got shape {shape}.")
+    if not (jnp.issubdtype(images.dtype, jnp.floating) or images.dtype in (np.uint8, np.uint16, bool)):
+        raise TypeError(f"images must be uint8, uint16, or floats in [0, 1]; got dtype {images.dtype}.")
+    if jnp.issubdtype(images.dtype, jnp.floating) and images.size and not isinstance(images, jax.core.Tracer):
+        on_cpu = isinstance(images, np.ndarray) or (images.is_fully_addressable and jax.default_backend() == "cpu")
+        pixels = np.asarray(images) if on_cpu else images
+        low, high = pixels.min(), pixels.max()
+        if not isinstance(low, jax.core.Tracer) and not _LOWEST_PIXEL <= low <= high <= _HIGHEST_PIXEL:
+            raise ValueError(f"Float pixels must lie in [0, 1], got {low:g} to {high:g}. Divide 8-bit levels by 255.")
+    return images
+
+
+def to_unit_range(images: Array, dtype: Any = jnp.float32) -> Array:
+    """Pixels as floats of at least the precision of `dtype`."""
+    if jnp.issubdtype(images.dtype, jnp.unsignedinteger):
+        # XLA multiplies by the reciprocal of a constant, which rounds differently from the user's own division.
+        return images.astype(dtype) / jax.lax.optimization_barrier(jnp.asarray(jnp.iinfo(images.dtype).max, dtype))
+    return images.astype(max(jnp.dtype(dtype), images.dtype, key=lambda kind: kind.itemsize))
+
+
+@jax.jit
+def _to_grey(images: Array) -> Array:
+    pixels = to_unit_range(images)
+    return LUMA[0] * pixels[..., 0] + LUMA[1] * pixels[..., 1] + LUMA[2] * pixels[..., 2]
+
+
+def to_grey(images: ArrayLike) -> Array:
+    """The luma of colour images (..., height, width, 3), as floats in [0, 1].
+
+    >>> round(float(hierarchy.to_grey(np.array([[[255, 0, 0]]], np.uint8))[0, 0]), 3)
+    0.299
+    """
+    return _to_grey(as_images(images, colour=True))

@@ -1,0 +1,159 @@
+"""A hierarchy of stages, and the one that the paper describes."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float
+
+from hierarchy._images import as_images, to_grey, to_unit_range
+from hierarchy._stage import Cells, Stage, complex_cells, simple_cells, static
+from tropical._arrays import over_batch
+from tropical._inputs import ArrayLike, as_count, as_weights, check_implementation, check_scalar
+from tropical._operation import Implementation
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Model:
+    """Stages, each fed by the one before. The first sees one plane of grey levels.
+
+    Attributes:
+        contrast: The factor on the grey levels.
+        colour: Whether it takes (..., height, width, 3), of which the stages see the luma.
+    """
+
+    stages: tuple[Any, ...]
+    contrast: Any = 1.0
+    colour: bool = static(default=False)
+
+
+class Activations(NamedTuple):
+    """The simple and the complex cells of each stage, channels last."""
+
+    simple: tuple[Array, ...]
+    complex: tuple[Array, ...]
+
+    s1 = property(lambda self: self.simple[0])
+    c1 = property(lambda self: self.complex[0])
+    s2 = property(lambda self: self.simple[1])
+    c2 = property(lambda self: self.complex[1])
+
+
+def gabor_filters(size: int = 3, orientations: int = 4) -> Float[Array, "orientations size size 1"]:
+    """Odd Gabor filters of unit norm. The first prefers vertical edges, and the rest turn in equal steps.
+
+    The wavelength is `size` + 1 pixels and the Gaussian's width a third of that.
+
+    >>> hierarchy.gabor_filters(5).shape
+    (4, 5, 5, 1)
+    """
+    if as_count(size, "size", 3) % 2 == 0:
+        raise ValueError(f"size must be odd, got {size}.")
+    y, x = np.mgrid[:size, :size] - size // 2
+    angles = np.arange(as_count(orientations, "orientations", 1))[:, None, None] * np.pi / orientations
+    wavelength = size + 1
+    envelope = np.exp(-(x**2 + y**2) / (2 * (wavelength / 3) ** 2))
+    filters = envelope * np.sin(2 * np.pi * (x * np.cos(angles) + y * np.sin(angles)) / wavelength)
+    return jnp.asarray((filters / np.linalg.norm(filters, axis=(1, 2), keepdims=True))[..., None], float)
+
+
+def _parameters(number: int, gamma: Any, theta: Any, sigma: Any, dtype: Any) -> list[Array]:
+    check_scalar(gamma, f"gamma{number}")
+    check_scalar(theta, f"theta{number}")
+    check_scalar(sigma, f"sigma{number}", positive=True)
+    if any(jnp.ndim(x) for x in (gamma, theta, sigma)):
+        raise ValueError("gamma, theta and sigma must be scalars. Use jax.vmap or jax.lax.map for several.")
+    if not isinstance(gamma, jax.core.Tracer) and np.asarray(gamma) >= 1:
+        raise ValueError(f"gamma{number} must be below 1, got {gamma}.")
+    return [jnp.asarray(x).astype(dtype) for x in (gamma, theta, sigma)]
+
+
+def paper_model(
+    dictionary: ArrayLike = None,
+    *,
+    gabor_size: int = 3,
+    contrast: ArrayLike = 4.0,
+    gamma1: ArrayLike = 0.9,
+    theta1: ArrayLike = 0.1,
+    sigma1: ArrayLike = 1.5,
+    gamma2: ArrayLike = 0.0,
+    theta2: ArrayLike = 1.7,
+    sigma2: ArrayLike = 1.0,
+) -> Model:
+    """Wersing and Körner's hierarchy, with the combination features `dictionary` of shape (K, 5, 5, 4).
+
+    Without a dictionary it has the first stage only, so that `features` gives C1, from which to learn one.
+    Rows of 100 numbers, as `learn_dictionary` returns them, are accepted too.
+    γ, θ and σ default to the paper's values. It leaves the Gabor size and the range of the grey levels open.
+
+    >>> hierarchy.features(hierarchy.paper_model(np.full((7, 5, 5, 4), 0.1)), np.zeros((65, 63))).shape
+    (9, 8, 7)
+    """
+    dtype = jnp.dtype(jnp.float32)
+    if dictionary is not None:
+        dictionary = jnp.asarray(as_weights(dictionary, "dictionary"))
+        dictionary = dictionary.reshape(-1, 5, 5, 4) if dictionary.shape[1:] == (100,) else dictionary
+        shape, dtype = dictionary.shape, dictionary.dtype
+        if len(shape) != 4 or shape[0] == 0 or shape[3] != 4 or not shape[1] % 2 == shape[2] % 2 == 1:
+            raise ValueError(f"dictionary must have shape (K, 5, 5, 4), or other odd sizes than 5; got {shape}.")
+    edges = Cells(rectify=True, border="edge", temperature=0.05)
+    gabors = gabor_filters(gabor_size).astype(dtype)
+    first = Stage(gabors, *_parameters(1, gamma1, theta1, sigma1, dtype), stride=4, cells=edges)  # type: ignore[call-arg,misc]
+    second = () if dictionary is None else (Stage(dictionary, *_parameters(2, gamma2, theta2, sigma2, dtype)),)
+    check_scalar(contrast, "contrast", positive=True)
+    return Model((first, *second), jnp.asarray(contrast).astype(dtype))
+
+
+def _input_plane(model: Model, images: Array) -> Array:
+    pixels = to_unit_range(images, model.stages[0].filters.dtype)
+    return (to_grey(pixels) if model.colour else pixels)[..., None] * jnp.asarray(model.contrast, pixels.dtype)
+
+
+@jax.jit(static_argnums=2)
+def _features(model: Model, images: Array, implementation: str) -> Array:
+    x = _input_plane(model, images)
+    for stage in model.stages:
+        x = complex_cells(stage, x, implementation)
+    return x
+
+
+@jax.jit(static_argnums=2)
+def _activations(model: Model, images: Array, implementation: str) -> Activations:
+    x, layers = _input_plane(model, images), []
+    for stage in model.stages:
+        parameters = [jnp.asarray(leaf, x.dtype) for leaf in (stage.filters, stage.gamma, stage.theta)]
+        simple = over_batch(lambda x, p=parameters, cells=stage.cells: simple_cells(x, *p, cells), x.ndim - 3)(x)
+        x = complex_cells(stage, x, implementation)
+        layers.append((simple, x))
+    return Activations(*map(tuple, zip(*layers, strict=True)))
+
+
+def _checked(model: Any, images: ArrayLike, implementation: str) -> tuple[Model, Any, str]:
+    check_implementation(implementation)
+    if not isinstance(model, Model):
+        raise TypeError(f"Expected a Model, such as paper_model(dictionary); got {type(model).__name__}.")
+    return model, as_images(images, model.colour), implementation
+
+
+def features(model: Any, images: ArrayLike, *, implementation: Implementation = "auto") -> Float[Array, "*batch h w k"]:
+    """The last layer of complex cells: for the paper's model, C2 of shape (..., ⌈H/8⌉, ⌈W/8⌉, K).
+
+    Images are (..., H, W), as uint8 or as floats in [0, 1]. Thresholds are exact, with smooth surrogate derivatives.
+
+    >>> hierarchy.features(hierarchy.paper_model(), np.zeros((2, 64, 64), np.uint8)).shape
+    (2, 16, 16, 4)
+    """
+    return _features(*_checked(model, images, implementation))
+
+
+def activations(model: Any, images: ArrayLike, *, implementation: Implementation = "auto") -> Activations:
+    """Every layer: `.s1`, `.c1`, `.s2` and `.c2`. It needs about ten times the memory of `features`.
+
+    >>> hierarchy.activations(hierarchy.paper_model(), np.zeros((64, 64))).s1.shape
+    (64, 64, 4)
+    """
+    return _activations(*_checked(model, images, implementation))
