@@ -28,6 +28,7 @@ ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `t
 Images = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Images, and folders to search for them.")]
 DecimalOption = Annotated[Decimal | None, typer.Option(help="The decimal mark, where the file leaves it open.")]
 LabelsOption = Annotated[Labels | None, typer.Option(help="What has labels, where the file leaves it open.")]
+ArrayOption = Annotated[str | None, typer.Option(help="The array to read, in an NPZ file of several.")]
 
 
 def _output(description: str) -> typer.models.OptionInfo:
@@ -66,6 +67,105 @@ def reproduce(
 
     _keep_compiled_code()
     reproduce(name.value, data, out, seed, settings or [])
+
+
+@app.command()
+def fit(
+    folder: Annotated[Path, typer.Argument(help="One subfolder of images for each class.")],
+    out: Annotated[Path, _output("The model file to write.")],
+    preset: Annotated[Preset, typer.Option(help="The recipe.")] = Preset.recognizer,
+    seed: Seed = 0,
+) -> None:
+    """Learn a classifier from a folder of images."""
+    from experiments.commands.images import fit
+
+    _keep_compiled_code()
+    fit(folder, out, preset.value, seed)
+
+
+@app.command()
+def predict(model: ModelFile, paths: Images, out: Annotated[Path, _output("The CSV file to write.")]) -> None:
+    """Classify images, as rows of path, label and score."""
+    from experiments.commands.images import predict
+
+    _keep_compiled_code()
+    predict(model, paths, out)
+
+
+@app.command()
+def features(
+    model: ModelFile,
+    paths: Images,
+    out: Annotated[Path, _output("The NPZ file to write, with the arrays features and paths.")],
+    size: Annotated[int | None, typer.Option(min=5, max=4096, help="For a bare model: resize to this side.")] = None,
+) -> None:
+    """Write the last layer's activations for images."""
+    from experiments.commands.images import features
+
+    _keep_compiled_code()
+    features(model, paths, out, size)
+
+
+@app.command()
+def detect(
+    model: ModelFile,
+    paths: Images,
+    out: Annotated[Path, _output("The folder for boxes.csv and the annotated pictures.")],
+    label: Annotated[str | None, typer.Option(help="The class to find, if the names do not show it.")] = None,
+    threshold: Annotated[float | None, typer.Option(min=0, max=1, help="The least probability of a box.")] = None,
+    min_size: Annotated[int | None, typer.Option(min=8, help="The side of the smallest window, in pixels.")] = None,
+) -> None:
+    """Find faces, or another class, in whole photographs."""
+    from experiments.commands.detect import detect
+
+    _keep_compiled_code()
+    detect(model, paths, out, label, threshold=threshold, min_size=min_size)
+
+
+@app.command()
+def spectrum(
+    file: Annotated[Path, typer.Argument(help="A text table, NPY, NPZ, Matrix Market or DIMACS. Rows are sources.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, eigenvectors included.")] = False,
+    draw: Annotated[Path | None, typer.Option(help="Draw the graph and its critical cycle, as PNG, SVG or PDF.")] = None,
+    decimal: DecimalOption = None,
+    labels: LabelsOption = None,
+    array: ArrayOption = None,
+) -> None:
+    """Print eigenvalues, the critical cycle and cycle times."""
+    from experiments.commands.spectrum import spectrum
+
+    _keep_compiled_code()
+    spectrum(file, as_json, draw, decimal=decimal, labels=labels, array=array)
+
+
+@app.command()
+def pca(
+    file: Annotated[Path, typer.Argument(help="Samples, one to a row, or a square matrix of affinities.")],
+    out: Annotated[Path, _output("The folder for the components and the projected samples.")],
+    contents: Annotated[Contents | None, typer.Option(help="What a square table holds.")] = None,
+    components: Annotated[int | None, typer.Option(min=1, help="Stop after this many.")] = None,
+    bins: Annotated[int, typer.Option(min=2, help="Bins per variable, for the affinities of samples.")] = 10,
+    binning: Annotated[Binning, typer.Option(help="What the bins have equal.")] = Binning.width,
+    decimal: DecimalOption = None,
+    labels: LabelsOption = None,
+    array: ArrayOption = None,
+) -> None:
+    """Group variables by max-plus PCA."""
+    from experiments.commands.pca import pca
+
+    _keep_compiled_code()
+    pca(file, out, contents, components, bins, binning.value, decimal=decimal, labels=labels, array=array)
+
+
+@app.command()
+def bench(
+    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="Groups to run. All by default.")] = None,
+    out: Annotated[Path | None, _output("Also write the figures as JSON.")] = None,
+) -> None:
+    """Time the operations beside their peers, and check that the answers agree."""
+    from experiments.bench.runner import run_benchmarks
+
+    run_benchmarks(names or [], out)
 
 
 def main() -> None:

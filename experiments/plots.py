@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.patches import Circle, FancyArrowPatch
 
 
 def canvas(width: float, height: float, rows: int = 1, columns: int = 1, **sharing: Any) -> tuple[Figure, Any]:
@@ -134,4 +135,31 @@ def components(affinities: Any, found: Any) -> Figure:
     figure.colorbar(right.imshow(np.ma.masked_invalid(vectors[:, order]), aspect="auto"), label="Entry of the vector")
     left.set(xlabel="To variable, by component", ylabel="From variable")
     right.set(xlabel="Variable, by component", ylabel="Component")
+    return figure
+
+
+def graph(a: np.ndarray, names: Sequence[str], cycle: Sequence[int]) -> Figure:
+    """The nodes on a circle, with the arcs of `cycle` in red. Weights are written out while there is room."""
+    n, critical = len(a), set(zip(cycle, [*cycle[1:], *cycle[:1]], strict=True))
+    places = np.exp(1j * (np.pi / 2 - 2 * np.pi * np.arange(n) / n))
+    figure, [[axes]] = canvas(7, 7)
+    arcs = list(zip(*np.nonzero(a > -np.inf), strict=True))
+    for i, j in arcs:
+        style = {"color": "#c0182b", "linewidth": 2.2, "zorder": 2} if (i, j) in critical else {"color": "#999", "zorder": 1}
+        if i == j:
+            centre, middle = 1.1 * places[i], 1.2 * places[i]
+            axes.add_patch(Circle((centre.real, centre.imag), 0.1, fill=False, **style))
+        else:
+            ends, middle = [(z.real, z.imag) for z in places[[i, j]]], (places[i] + places[j]) / 2 - 0.075j * (places[j] - places[i])
+            bend = {"connectionstyle": "arc3,rad=0.15", "shrinkA": 8, "shrinkB": 8}
+            axes.add_patch(FancyArrowPatch(*ends, arrowstyle="-|>", mutation_scale=14, **bend, **style))
+        if (i, j) in critical or len(arcs) <= 30:
+            box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+            axes.text(middle.real, middle.imag, f"{a[i, j]:.4g}", ha="center", va="center", color=style["color"], bbox=box)
+    axes.scatter(places.real, places.imag, 120, color="#1f4e79", zorder=3)
+    for name, place, loop in zip(names, places, np.diagonal(a) > -np.inf, strict=True):
+        spot, side = (1.3 if loop else 1.12) * place, "center" if abs(place.real) < 0.2 else "left" if place.real > 0 else "right"
+        axes.text(spot.real, spot.imag, name, ha=side, va="center", parse_math=False)
+    axes.set(xlim=(-1.55, 1.55), ylim=(-1.45, 1.45), aspect="equal", title="The critical cycle is red" if cycle else "No cycle")
+    axes.set_axis_off()
     return figure

@@ -1,7 +1,73 @@
-from hierarchy._model import *
+"""Cortical recognition hierarchies in JAX, after Wersing and Körner. Arrays of planes have their channels last."""
+
+from hierarchy._augment import Jitter
+from hierarchy._classifier import Classifier, describe, predict, score
+from hierarchy._convolutional import encode_convolutional, learn_convolutional_dictionary
+from hierarchy._detect import Detections, detect
+from hierarchy._dictionary import Learned, learn_dictionary
+from hierarchy._encode import Encoding, encode
+from hierarchy._explain import preferred_image, saliency
+from hierarchy._feature_pooling import FeaturePooling, feature_pooling
+from hierarchy._files import load, save
+from hierarchy._fit import PRESETS, Preset, fit
 from hierarchy._images import to_grey
-from hierarchy._encode import encode
-from hierarchy._dictionary import learn_dictionary
-from hierarchy._units import *
+from hierarchy._level_cells import LevelCells
+from hierarchy._model import Activations, Model, activations, features, gabor_filters, paper_model
+from hierarchy._online import learn_dictionary_online
 from hierarchy._patches import sample_patches
 from hierarchy._preprocess import equalise, resize
+from hierarchy._radial import RadialUnits
+from hierarchy._stage import Cells, Stage
+from hierarchy._training import Trained, constrain, smooth, train
+from hierarchy._units import TanhUnit, Templates, fit_tanh_unit, nearest_template, rbf_units, squared_distances, tanh_unit
+
+__all__ = [
+    "Activations",
+    "Cells",
+    "Classifier",
+    "Detections",
+    "Encoding",
+    "FeaturePooling",
+    "Jitter",
+    "Learned",
+    "LevelCells",
+    "Model",
+    "PRESETS",
+    "Preset",
+    "RadialUnits",
+    "Stage",
+    "TanhUnit",
+    "Templates",
+    "Trained",
+    "activations",
+    "constrain",
+    "describe",
+    "detect",
+    "encode",
+    "encode_convolutional",
+    "equalise",
+    "feature_pooling",
+    "features",
+    "fit",
+    "fit_tanh_unit",
+    "gabor_filters",
+    "learn_convolutional_dictionary",
+    "learn_dictionary",
+    "learn_dictionary_online",
+    "load",
+    "nearest_template",
+    "paper_model",
+    "predict",
+    "preferred_image",
+    "rbf_units",
+    "resize",
+    "saliency",
+    "sample_patches",
+    "save",
+    "score",
+    "smooth",
+    "squared_distances",
+    "tanh_unit",
+    "to_grey",
+    "train",
+]

@@ -1,5 +1,6 @@
 """Combination features by nonnegative sparse coding (Eq. 5): codes and features are improved in turn."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import jax
@@ -14,7 +15,7 @@ from tropical._inputs import ArrayLike, as_count, check_implementation, check_sc
 from tropical._operation import Implementation
 
 DEFAULT_OPTIMIZER = optax.adam(0.01)
-CODE_TOLERANCE, CODE_STEPS = 1e-3, 10_000  # codes carry over between rounds, so each pass may be rough
+_CODE_TOLERANCE, _CODE_STEPS = 1e-3, 10_000  # codes carry over between rounds, so each pass may be rough
 _STEPS_PER_ROUND = 30
 _MOMENTUM = 0.8  # alternation alone creeps along a valley
 _PATIENCE = 10
@@ -28,6 +29,25 @@ class Learned(NamedTuple):
     history: Float[Array, "*batch max_rounds"]
     rounds: Int[Array, "*batch"]
     converged: Bool[Array, "*batch"]
+
+
+class Problem(NamedTuple):
+    """The static part of a learning problem. `layout` turns features into the atoms that codes refer to."""
+
+    layout: Any
+    optimizer: Any
+    implementation: str
+
+
+@dataclasses.dataclass(frozen=True)
+class WholePatches:
+    """Each feature is one atom, as large as a patch."""
+
+    def atoms(self, features: Array) -> Array:
+        return features
+
+    def crop(self, patches: Array) -> Array:
+        return patches
 
 
 class _Search(NamedTuple):
@@ -55,13 +75,32 @@ def draw_features(key: Array, patches: Array, odds: Array, count: int) -> Array:
     return project_features(project_features(drawn, noise) + 0.02 * noise, noise)
 
 
-def improve_features(dictionary: Array, overlap: Array, target: Array, optimizer: Any, state: Any) -> tuple[Array, Any]:
-    """Optimiser steps on Eq. 5 for fixed codes S, of which it needs only overlap = SᵀS and target = SᵀC."""
-    scale = jnp.diagonal(overlap).mean() + jnp.finfo(overlap.dtype).tiny
+def first_features(key: Array, patches: Array, initial: Array | None, count: int, layout: Any) -> Array:
+    crops = layout.crop(patches)
+    drawn = draw_features(key, crops, (crops != 0).any(1).astype(crops.dtype), count)
+    return drawn if initial is None else project_features(initial.astype(crops.dtype), drawn)
+
+
+def code_statistics(dictionary: Array, patches: Array, sparsity: Array, start: Array, problem: Problem) -> tuple[Array, ...]:
+    """The codes S, each patch's term of Eq. 5, and all that the features' gradient needs: SᵀS and SᵀC."""
+    atoms = problem.layout.atoms(dictionary)
+    codes, errors, *_ = encode_rows(atoms, patches, sparsity, start, _CODE_TOLERANCE, _CODE_STEPS, problem.implementation)
+    return codes, errors, product(codes.T, codes), product(codes.T, patches)
+
+
+def redraw_dead(key: Array, dictionary: Array, overlap: Array, patches: Array, errors: Array, layout: Any) -> Array:
+    """Replaces the features that no code uses, preferring the patches that are worst explained."""
+    dead = jnp.diagonal(overlap).reshape(len(dictionary), -1).sum(1, keepdims=True) == 0
+    return jnp.where(dead, draw_features(key, layout.crop(patches), errors, len(dictionary)), dictionary)
+
+
+def improve_features(dictionary: Array, overlap: Array, target: Array, state: Any, problem: Problem) -> tuple[Array, Any]:
+    """Optimiser steps on Eq. 5 for fixed codes, each followed by the projection."""
+    scale = jnp.trace(overlap) / len(dictionary) + jnp.finfo(overlap.dtype).tiny
 
     def loss(features: Array) -> Array:
-        unit = features / jnp.linalg.norm(features, axis=1, keepdims=True)
-        return (unit * (product(overlap, unit) / 2 - target)).sum() / scale
+        atoms = problem.layout.atoms(features / jnp.linalg.norm(features, axis=1, keepdims=True))
+        return (atoms * (product(overlap, atoms) / 2 - target)).sum() / scale
 
     def step(_: Any, carry: tuple[Array, Any]) -> tuple[Array, Any]:
         features, state = carry
@@ -69,38 +108,27 @@ def improve_features(dictionary: Array, overlap: Array, target: Array, optimizer
         updates, state = optimizer.update(gradient, state, features, value=value, grad=gradient, value_fn=loss)
         return project_features(optax.apply_updates(features, updates), features), state  # type: ignore[arg-type]
 
-    optimizer = optax.with_extra_args_support(optimizer)
+    optimizer = optax.with_extra_args_support(problem.optimizer)
     return lax.fori_loop(0, _STEPS_PER_ROUND, step, (dictionary, state))
 
 
 def _learn(
-    key: Array,
-    patches: Array,
-    initial: Array,
-    sparsity: Array,
-    tolerance: Array,
-    optimizer: Any,
-    max_rounds: int,
-    implementation: str,
+    key: Array, patches: Array, initial: Array, sparsity: Array, tolerance: Array, problem: Problem, max_rounds: int
 ) -> Learned:
     def one_round(search: _Search) -> _Search:
         best, history, rounds, _ = search.learned
-        codes, errors, *_ = encode_rows(
-            search.dictionary, patches, sparsity, search.codes, CODE_TOLERANCE, CODE_STEPS, implementation
-        )
+        codes, errors, overlap, target = code_statistics(search.dictionary, patches, sparsity, search.codes, problem)
         objective = errors.sum()
         lowest = jnp.minimum(objective, history[-1])
         history = jnp.where(jnp.arange(max_rounds) >= rounds, lowest, history)
         converged = (rounds >= _PATIENCE) & (history[rounds - _PATIENCE] - lowest <= tolerance * lowest)
         learned = Learned(jnp.where(objective > lowest, best, search.dictionary), history, rounds + 1, converged)
 
-        overlap, target = product(codes.T, codes), product(codes.T, patches)
-        improved, state = improve_features(search.dictionary, overlap, target, optimizer, search.optimizer_state)
+        improved, state = improve_features(search.dictionary, overlap, target, search.optimizer_state, problem)
         momentum = jnp.where((objective < search.objective) & (rounds > 0), _MOMENTUM, 0).astype(improved.dtype)
         ahead = project_features(improved + momentum * (improved - search.before_momentum), improved)
-        dead = (jnp.diagonal(overlap) == 0)[:, None]
-        redrawn = draw_features(jax.random.fold_in(key, rounds), patches, errors, len(initial))
-        ahead, improved = (jnp.where(dead, redrawn, x) for x in (ahead, improved))
+        draw_key = jax.random.fold_in(key, rounds)
+        ahead, improved = (redraw_dead(draw_key, x, overlap, patches, errors, problem.layout) for x in (ahead, improved))
         return _Search(learned, ahead, improved, codes, objective, state)
 
     def unfinished(search: _Search) -> Array:
@@ -108,32 +136,53 @@ def _learn(
 
     infinity = jnp.full((), jnp.inf, patches.dtype)
     learned = Learned(initial, jnp.full(max_rounds, infinity), jnp.zeros((), jnp.int32), jnp.zeros((), bool))
-    codes = jnp.zeros_like(patches, shape=(len(patches), len(initial)))
-    search = lax.while_loop(unfinished, one_round, _Search(learned, initial, initial, codes, infinity, optimizer.init(initial)))
+    codes = jnp.zeros_like(patches, shape=(len(patches), len(problem.layout.atoms(initial))))
+    search = lax.while_loop(unfinished, one_round, _Search(learned, initial, initial, codes, infinity, problem.optimizer.init(initial)))
     return search.learned._replace(dictionary=jnp.where(jnp.isnan(search.objective), jnp.nan, search.learned.dictionary))
 
 
-@jax.jit(static_argnums=(5, 6, 7, 8))
-def _learn_batch(
+@jax.jit(static_argnums=(5, 6, 7))
+def learn_features(
     key: Array,
     patches: Array,
     initial: Array | None,
     sparsity: Array,
     tolerance: Array,
     n_features: int,
-    optimizer: Any,
+    problem: Problem,
     max_rounds: int,
-    implementation: str,
 ) -> Learned:
     start_key, key = jax.random.split(key)
     sparsity, tolerance = (jnp.asarray(x).astype(patches.dtype) for x in (sparsity, tolerance))
 
     def learn(patches: Array) -> Learned:
-        first = draw_features(start_key, patches, (patches != 0).any(1).astype(patches.dtype), n_features)
-        first = first if initial is None else project_features(initial.astype(patches.dtype), first)
-        return _learn(key, patches, first, sparsity, tolerance, optimizer, max_rounds, implementation)
+        first = first_features(start_key, patches, initial, n_features, problem.layout)
+        return _learn(key, patches, first, sparsity, tolerance, problem, max_rounds)
 
     return over_batch(learn, patches.ndim - 2)(lax.stop_gradient(patches))
+
+
+def as_problem(layout: Any, sparsity: ArrayLike, optimizer: Any, implementation: str) -> Problem:
+    check_implementation(implementation)
+    check_scalar(sparsity, "sparsity")
+    if not hasattr(optimizer, "update"):
+        raise TypeError(f"optimizer must be an optax optimiser, such as optax.adam(0.01); got {optimizer!r}.")
+    return Problem(layout, optimizer, implementation)
+
+
+def as_patches(patches: ArrayLike) -> Any:
+    patches = as_finite(patches, "patches", "P, D")
+    if 0 in patches.shape[-2:]:
+        raise ValueError(f"patches must have shape (P, D) with at least one patch, got {patches.shape}.")
+    return patches
+
+
+def as_start(initial: ArrayLike, n_features: int | None, width: int) -> tuple[Any, int]:
+    initial = None if initial is None else as_finite(initial, "initial", "K, D")
+    count = as_count((100 if initial is None else len(initial)) if n_features is None else n_features, "n_features", 1)
+    if initial is not None and initial.shape != (count, width):
+        raise ValueError(f"initial must have shape {(count, width)}, got {initial.shape}.")
+    return initial, count
 
 
 def learn_dictionary(
@@ -158,17 +207,7 @@ def learn_dictionary(
     >>> sorted(learned.dictionary.round(2).tolist()), bool(learned.converged)
     ([[0.0, 1.0], [1.0, 0.0]], True)
     """
-    check_implementation(implementation)
-    check_scalar(sparsity, "sparsity")
+    problem, patches = as_problem(WholePatches(), sparsity, optimizer, implementation), as_patches(patches)
+    initial, n_features = as_start(initial, n_features, patches.shape[-1])
     check_scalar(tolerance, "tolerance")
-    if not hasattr(optimizer, "update"):
-        raise TypeError(f"optimizer must be an optax optimiser, such as optax.adam(0.01); got {optimizer!r}.")
-    patches = as_finite(patches, "patches", "P, D")
-    if 0 in patches.shape[-2:]:
-        raise ValueError(f"patches must have shape (P, D) with at least one patch, got {patches.shape}.")
-    initial = None if initial is None else as_finite(initial, "initial", "K, D")
-    n_features = as_count((100 if initial is None else len(initial)) if n_features is None else n_features, "n_features", 1)
-    if initial is not None and initial.shape != (n_features, patches.shape[-1]):
-        raise ValueError(f"initial must have shape {(n_features, patches.shape[-1])}, got {initial.shape}.")
-    max_rounds = as_count(max_rounds, "max_rounds", 1)
-    return _learn_batch(key, patches, initial, sparsity, tolerance, n_features, optimizer, max_rounds, implementation)
+    return learn_features(key, patches, initial, sparsity, tolerance, n_features, problem, as_count(max_rounds, "max_rounds", 1))

@@ -10,8 +10,7 @@ from jax import Array
 from jaxtyping import Float
 
 from hierarchy._images import as_images, to_grey, to_unit_range
-from hierarchy._stage import Cells, Stage, complex_cells, simple_cells, static
-from tropical._arrays import over_batch
+from hierarchy._stage import Cells, Stage, static
 from tropical._inputs import ArrayLike, as_count, as_weights, check_implementation, check_scalar
 from tropical._operation import Implementation
 
@@ -29,6 +28,10 @@ class Model:
     stages: tuple[Any, ...]
     contrast: Any = 1.0
     colour: bool = static(default=False)
+
+    def then(self, *stages: Any) -> "Model":
+        """This model with more stages on top."""
+        return dataclasses.replace(self, stages=(*self.stages, *stages))
 
 
 class Activations(NamedTuple):
@@ -100,7 +103,7 @@ def paper_model(
         shape, dtype = dictionary.shape, dictionary.dtype
         if len(shape) != 4 or shape[0] == 0 or shape[3] != 4 or not shape[1] % 2 == shape[2] % 2 == 1:
             raise ValueError(f"dictionary must have shape (K, 5, 5, 4), or other odd sizes than 5; got {shape}.")
-    edges = Cells(rectify=True, border="edge", temperature=0.05)
+    edges = Cells(rectify=True, border="edge", temperature=0.25)
     gabors = gabor_filters(gabor_size).astype(dtype)
     first = Stage(gabors, *_parameters(1, gamma1, theta1, sigma1, dtype), stride=4, cells=edges)  # type: ignore[call-arg,misc]
     second = () if dictionary is None else (Stage(dictionary, *_parameters(2, gamma2, theta2, sigma2, dtype)),)
@@ -117,7 +120,7 @@ def _input_plane(model: Model, images: Array) -> Array:
 def _features(model: Model, images: Array, implementation: str) -> Array:
     x = _input_plane(model, images)
     for stage in model.stages:
-        x = complex_cells(stage, x, implementation)
+        x = stage.complex_cells(x, implementation)
     return x
 
 
@@ -125,9 +128,7 @@ def _features(model: Model, images: Array, implementation: str) -> Array:
 def _activations(model: Model, images: Array, implementation: str) -> Activations:
     x, layers = _input_plane(model, images), []
     for stage in model.stages:
-        parameters = [jnp.asarray(leaf, x.dtype) for leaf in (stage.filters, stage.gamma, stage.theta)]
-        simple = over_batch(lambda x, p=parameters, cells=stage.cells: simple_cells(x, *p, cells), x.ndim - 3)(x)
-        x = complex_cells(stage, x, implementation)
+        simple, x = stage.simple_cells(x), stage.complex_cells(x, implementation)
         layers.append((simple, x))
     return Activations(*map(tuple, zip(*layers, strict=True)))
 
@@ -135,7 +136,8 @@ def _activations(model: Model, images: Array, implementation: str) -> Activation
 def _checked(model: Any, images: ArrayLike, implementation: str) -> tuple[Model, Any, str]:
     check_implementation(implementation)
     if not isinstance(model, Model):
-        raise TypeError(f"Expected a Model, such as paper_model(dictionary); got {type(model).__name__}.")
+        hint = "For a classifier, use its .model, or describe." if hasattr(model, "model") else "See paper_model."
+        raise TypeError(f"Expected a Model, got {type(model).__name__}. {hint}")
     return model, as_images(images, model.colour), implementation
 
 

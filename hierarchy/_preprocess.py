@@ -67,6 +67,11 @@ def equalise_pixels(images: Array, mask: Array | None, smooth: bool) -> Array:
     return jax.vmap(lambda row: _ranks(row, weights.ravel(), smooth) * weights.ravel())(rows).reshape(pixels.shape)
 
 
+def standardise_pixels(pixels: Array, mean: Array, variance: Array) -> Array:
+    """Grey levels around ½ with a deviation of ¼. Images with next to no contrast stay flat."""
+    return 0.5 + 0.25 * (pixels - mean) / jnp.sqrt(variance + 1e-4)
+
+
 def equalise(images: ArrayLike, mask: ArrayLike = None) -> Array:
     """Histogram equalisation of grey images (..., height, width), with the derivative of a smoothed histogram.
 

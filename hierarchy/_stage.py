@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
+from tropical._arrays import over_batch
 from tropical._operation import Operation
 
 static = functools.partial(dataclasses.field, metadata={"static": True})
@@ -50,6 +51,19 @@ class Stage:
     stride: int = static(default=2)
     cells: Cells = static(default=Cells())  # noqa: RUF009
 
+    def simple_cells(self, x: Float[Array, "*batch h w c"]) -> Array:
+        parameters = [jnp.asarray(leaf, x.dtype) for leaf in (self.filters, self.gamma, self.theta)]
+        return over_batch(lambda x: _simple_cells(x, *parameters, cells=self.cells), x.ndim - 3)(x)
+
+    def complex_cells(self, x: Float[Array, "*batch h w c"], implementation: str) -> Array:
+        """The whole stage. Invalid parameters, and an image with a pixel that is not finite, give NaN."""
+        filters, gamma, theta, sigma = (jnp.asarray(leaf, x.dtype) for leaf in jax.tree.leaves(self))
+        down, across = (pooling_weights(size, self.stride, sigma) for size in x.shape[-3:-1])
+        implementation = "xla" if self.cells.smooth else implementation
+        (sums,) = _POOLED_SUMS(x, filters, gamma, theta, down, across.T, cells=self.cells, implementation=implementation)
+        valid = jnp.isfinite(filters).all() & (gamma < 1) & jnp.isfinite(gamma + theta + sigma) & (sigma != 0)
+        return jnp.where(valid, jnp.tanh(sums), jnp.nan)
+
 
 def filter_responses(x: Float[Array, "h w c"], filters: Array, cells: Cells) -> Float[Array, "h w k"]:
     """Eq. 1."""
@@ -87,14 +101,14 @@ def pooling_weights(size: int, stride: int, sigma: Array) -> Float[Array, "poole
     return jnp.exp(-((distances / sigma) ** 2) / 2 - jax.nn.logsumexp(-((endless / sigma) ** 2)) / 2)
 
 
-def simple_cells(x: Array, filters: Array, gamma: Array, theta: Array, cells: Cells) -> Array:
+def _simple_cells(x: Array, filters: Array, gamma: Array, theta: Array, cells: Cells) -> Array:
     return threshold(compete(filter_responses(x, filters, cells), gamma, cells), theta, cells)
 
 
 def _pooled_sums(
     x: Array, filters: Array, gamma: Array, theta: Array, down: Array, across: Array, cells: Cells
 ) -> tuple[Array]:
-    active = simple_cells(x, filters, gamma, theta, cells)
+    active = _simple_cells(x, filters, gamma, theta, cells)
     sums = jnp.einsum("iy,yxk,xj->ijk", down, active, across, precision="highest")
     return (jnp.where(jnp.isfinite(x).all(), sums, jnp.nan),)
 
@@ -102,11 +116,3 @@ def _pooled_sums(
 _POOLED_SUMS = Operation(_pooled_sums, (3, 4, 0, 0, 2, 2), "hierarchy._kernels.stage")
 
 
-def complex_cells(stage: Stage, x: Float[Array, "*batch h w c"], implementation: str) -> Array:
-    """The whole stage. Invalid parameters, and an image with a pixel that is not finite, give NaN."""
-    filters, gamma, theta, sigma = (jnp.asarray(leaf, x.dtype) for leaf in jax.tree.leaves(stage))
-    down, across = (pooling_weights(size, stage.stride, sigma) for size in x.shape[-3:-1])
-    implementation = "xla" if stage.cells.smooth else implementation
-    (sums,) = _POOLED_SUMS(x, filters, gamma, theta, down, across.T, cells=stage.cells, implementation=implementation)
-    valid = jnp.isfinite(filters).all() & (gamma < 1) & jnp.isfinite(gamma + theta + sigma) & (sigma != 0)
-    return jnp.where(valid, jnp.tanh(sums), jnp.nan)

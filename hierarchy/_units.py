@@ -1,14 +1,17 @@
 """View-tuned units, the paper's layer S3. They take feature vectors, such as C2 flattened."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array, lax
 from jaxtyping import Float, Int
 
 from hierarchy._encode import product
+from hierarchy._stage import static
 from tropical._inputs import ArrayLike, as_count, as_weights, check_scalar
 
 TARGET = 0.9
@@ -20,6 +23,26 @@ class TanhUnit(NamedTuple):
 
     weights: Any
     bias: Any
+
+    def logits(self, x: Array) -> Array:
+        """Two columns, whose softmax is (1 ∓ the response) / 2."""
+        drive = product(x, self.weights) + self.bias
+        return jnp.stack([-drive, drive], -1)
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Templates:
+    """One RBF unit for each training view. `owners` holds each view's class, and the most active unit decides."""
+
+    views: Any
+    sharpness: Any
+    owners: tuple[int, ...] = static()
+
+    def logits(self, x: Array) -> Array:
+        distances = jnp.moveaxis(_squared_distances(self.views, x), -1, 0)
+        nearest = jax.ops.segment_min(distances, np.array(self.owners), max(self.owners) + 1)
+        return -self.sharpness * jnp.moveaxis(nearest, 0, -1)
 
 
 def _as_vectors(templates: ArrayLike, x: ArrayLike) -> tuple[Any, Any]:
@@ -78,7 +101,13 @@ def rbf_units(templates: ArrayLike, x: ArrayLike, width: ArrayLike = 1.0) -> Flo
     return jnp.exp(-squared_distances(templates, x) / width**2)
 
 
-def minimise(loss: Any, start: Any, steps: int) -> Any:
+@jax.jit(static_argnums=1)
+def store_templates(views: Array, owners: tuple[int, ...]) -> Templates:
+    """Templates so broad that a tenth of the mean squared distance between views changes a logit by 1."""
+    return Templates(views, 10 / (2 * views.var(0).sum() + 1e-6), owners)
+
+
+def _minimise(loss: Any, start: Any, steps: int) -> Any:
     """L-BFGS, until the gradient has all but vanished."""
     optimizer = optax.lbfgs()
     value_and_grad = optax.value_and_grad_from_state(loss)
@@ -106,7 +135,7 @@ def _fit_tanh_unit(x: Array, is_target: Array, decay: Array, steps: int) -> Tanh
         errors = jnp.tanh(product(centred, unit.weights) + unit.bias) - goal
         return (errors**2).mean() + decay * (unit.weights**2).sum()
 
-    weights, bias = minimise(loss, TanhUnit(jnp.zeros_like(centre), jnp.zeros_like(centre[0])), steps)
+    weights, bias = _minimise(loss, TanhUnit(jnp.zeros_like(centre), jnp.zeros_like(centre[0])), steps)
     return TanhUnit(weights, bias - product(centre, weights))
 
 

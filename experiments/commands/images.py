@@ -1,0 +1,146 @@
+"""fit, predict and features: from image files to a model, and back."""
+
+import collections
+import itertools
+import os
+import pathlib
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import numpy as np
+
+import hierarchy
+from experiments.files.images import conform, find_images, is_hidden, is_image_name, read_image
+from experiments.files.spreadsheets import refuse_to_overwrite, write_csv
+from experiments.progress import console, track
+from hierarchy._atomic import check_writable, replacing
+from hierarchy._classifier import SIDE
+
+_PIXELS_PER_BATCH = 256 * SIDE**2
+_FILES_PER_JOB, _JOBS_AHEAD = 32, 16
+
+
+def list_images(paths: Sequence[pathlib.Path]) -> list[pathlib.Path]:
+    files = []
+    for path in paths:
+        found = list(find_images([path]))
+        if not found:
+            raise ValueError(f"{path} holds no images, such as PNG, JPEG, TIFF, WebP, BMP, GIF or PGM files.")
+        files += found
+    return files
+
+
+def _decode(files: Sequence[pathlib.Path], prepare: Callable[[pathlib.Path], Any], description: str) -> Iterator[Any]:
+    """`prepare` of each file in order, on threads that stay a bounded way ahead."""
+
+    def results() -> Iterator[Any]:
+        with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+            starts = range(0, len(files), _FILES_PER_JOB)
+            jobs = (pool.submit(lambda part: list(map(prepare, part)), files[i : i + _FILES_PER_JOB]) for i in starts)
+            pending = collections.deque(itertools.islice(jobs, _JOBS_AHEAD))
+            while pending:
+                yield from pending.popleft().result()
+                pending.extend(itertools.islice(jobs, 1))
+
+    return track(results(), description, len(files))
+
+
+def _read_small(file: pathlib.Path) -> np.ndarray:
+    pixels = read_image(file)
+    return conform(pixels, (SIDE, SIDE), pixels.ndim == 3) if min(pixels.shape[:2]) > SIDE else pixels
+
+
+def fit(folder: pathlib.Path, out: pathlib.Path, preset: str, seed: int) -> None:
+    if not folder.is_dir():
+        raise ValueError(f"{folder} is not a folder. It should hold one subfolder of images for each class.")
+    classes = sorted(path for path in folder.iterdir() if path.is_dir() and not is_hidden(path.name))
+    if len(classes) < 2:
+        names = f"only {classes[0].name!r}" if classes else "none"
+        raise ValueError(f"{folder} needs a subfolder of images for each of two classes or more, but has {names}.")
+    if loose := sum(is_image_name(pathlib.PurePath(path.name)) for path in folder.iterdir() if path.is_file()):
+        console.print(f"Skipping {loose} images that are directly in {folder}, and so have no class.")
+    files, labels = zip(*((file, path.name) for path in classes for file in list_images([path])), strict=True)
+    refuse_to_overwrite([out], files)
+    check_writable(out)
+
+    images = list(_decode(files, _read_small, "Reading images"))
+    height, width = (min(SIDE, max(image.shape[axis] for image in images)) for axis in (0, 1))
+    colour = preset == "recognizer" and any(x.ndim == 3 and (x[..., 1:] != x[..., :1]).any() for x in images)
+    pixels = np.empty((len(images), height, width, *[3] * colour), np.float32)
+    for index in reversed(range(len(images))):
+        pixels[index] = conform(images.pop(), (height, width), colour)
+    hierarchy.save(out, hierarchy.fit(jax.random.key(seed), pixels, labels, preset, progress=track))
+    print(f"{out}: {preset}, {len(classes)} classes, from {len(files)} {'colour' if colour else 'grey'} images")
+
+
+def load_classifier(path: pathlib.Path) -> hierarchy.Classifier:
+    classifier = hierarchy.load(path)
+    if not isinstance(classifier, hierarchy.Classifier):
+        raise ValueError(f"{path} holds a bare model, which has no classes. Make a classifier with `tropicortex fit`.")
+    return classifier
+
+
+def _in_batches(function: Callable[[Any], Any], images: Iterator[np.ndarray], count: int) -> Iterator[np.ndarray]:
+    """`function` of each image. Batches are padded to one of two sizes, so that compiled code is reused."""
+    first = next(images)
+    size = max(1, min(8 if count <= 32 else 256, _PIXELS_PER_BATCH // (first.shape[0] * first.shape[1])))
+    images = itertools.chain([first], images)
+    while batch := list(itertools.islice(images, size)):
+        yield from np.asarray(function(np.stack(batch + [first] * (size - len(batch)))))[: len(batch)]
+
+
+def _classifier_inputs(classifier: Any, files: Sequence[pathlib.Path], description: str) -> Iterator[np.ndarray]:
+    return _decode(files, lambda file: conform(read_image(file), classifier.size, classifier.model.colour), description)
+
+
+def predict(model: pathlib.Path, paths: Sequence[pathlib.Path], out: pathlib.Path) -> None:
+    classifier, files = load_classifier(model), list_images(paths)
+    refuse_to_overwrite([out], [model, *files])
+
+    def rows() -> Iterator[tuple[str, str, float]]:
+        images = _classifier_inputs(classifier, files, "Classifying")
+        for file, logits in zip(files, _in_batches(lambda x: hierarchy.score(classifier, x), images, len(files)), strict=True):
+            if not np.isfinite(logits).all():
+                raise ValueError(f"{model} gives no finite score for {file}. Its parameters may hold NaN.")
+            # In float64, where confident predictions still differ.
+            probability = 1 / np.exp(logits.astype(float) - logits.max()).sum()
+            yield str(file), str(classifier.classes[logits.argmax()]), float(probability)
+
+    write_csv(out, ["path", "label", "score"], rows())
+    print(f"{out}: {len(files)} images")
+
+
+def _model_inputs(model: Any, files: Sequence[pathlib.Path], side: int | None) -> Iterator[np.ndarray]:
+    size = (side, side) if side else read_image(files[0]).shape[:2]
+
+    def prepare(file: pathlib.Path) -> np.ndarray:
+        pixels = read_image(file)
+        if not side and pixels.shape[:2] != size:
+            raise ValueError(f"{file} differs in size from {files[0]}, and a bare model does not resize. Pass --size 64.")
+        return conform(pixels, (size[0], size[1]), model.colour)
+
+    return _decode(files, prepare, "Describing")
+
+
+def features(path: pathlib.Path, paths: Sequence[pathlib.Path], out: pathlib.Path, side: int | None) -> None:
+    model, files = hierarchy.load(path), list_images(paths)
+    refuse_to_overwrite([out], [path, *files])
+    if isinstance(model, hierarchy.Model):
+        rows = _in_batches(lambda x: hierarchy.features(model, x), _model_inputs(model, files, side), len(files))
+    elif side:
+        raise ValueError(f"--size is for bare models. {path} is a classifier, which resizes by itself.")
+    else:
+        rows = _in_batches(lambda x: hierarchy.describe(model, x), _classifier_inputs(model, files, "Describing"), len(files))
+    with replacing(out) as draft, zipfile.ZipFile(draft, "w") as archive:
+        first = next(rows)
+        shape = (len(files), *first.shape)
+        with archive.open("features.npy", "w", force_zip64=True) as stream:
+            np.lib.format.write_array_header_1_0(stream, {"descr": first.dtype.str, "fortran_order": False, "shape": shape})
+            for row in itertools.chain([first], rows):
+                stream.write(row.tobytes())
+        with archive.open("paths.npy", "w", force_zip64=True) as stream:
+            np.lib.format.write_array(stream, np.array([str(file) for file in files]))
+    print(f"{out}: features of shape {shape}, and paths")

@@ -1,0 +1,47 @@
+"""The cells of a table as numbers."""
+
+import re
+from collections.abc import Iterable
+
+_INFINITY = r"inf(?:inity)?|∞"
+_NUMBER = {
+    name: re.compile(
+        rf"[-+−]?(?:(?:\d+(?:{mark}\d*)?|{mark}\d+)(?:e[-+−]?\d+)?|[1-9]\d{{0,2}}(?:[{group}\xa0\u202f']\d{{3}})+(?:{mark}\d*)?|{_INFINITY})",
+        re.IGNORECASE | re.ASCII,
+    )
+    for name, mark, group in (("point", r"\.", ","), ("comma", ",", "."))
+}
+_TO_PYTHON = {
+    name: str.maketrans({"−": "-", "∞": "inf", group: None, "\xa0": None, "\u202f": None, "'": None, mark: "."})
+    for name, mark, group in (("point", ".", ","), ("comma", ",", "."))
+}
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER["point"].fullmatch(cell) or _NUMBER["comma"].fullmatch(cell))
+
+
+def to_number(cell: str, decimal: str) -> float | None:
+    """An empty cell is −∞. None if it is no number with this decimal mark."""
+    if not cell:
+        return float("-inf")
+    return float(cell.translate(_TO_PYTHON[decimal])) if _NUMBER[decimal].fullmatch(cell) else None
+
+
+def decimal_mark(cells: Iterable[tuple[str, str]], delimiter: str) -> str:
+    """The mark that the first telling cell uses. `cells` are (place, text)."""
+    doubtful = None
+    for place, cell in cells:
+        if "." in cell or "," in cell:
+            marks = [name for name, pattern in _NUMBER.items() if pattern.fullmatch(cell)]
+            if len(marks) == 1:
+                return marks[0]
+            # Semicolons come from places where the point groups thousands.
+            if marks and not doubtful and ("," in cell or delimiter == ";"):
+                doubtful = place, cell
+    if doubtful:
+        raise ValueError(
+            f"{doubtful[0]}: {doubtful[1]} may have a decimal mark or a thousands separator. "
+            "Pass --decimal point or --decimal comma."
+        )
+    return "point"

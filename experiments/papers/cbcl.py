@@ -1,0 +1,109 @@
+"""Wersing and Körner, Fig. 2c: one tanh unit as a face detector, against a polynomial SVM."""
+
+import dataclasses
+import itertools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from sklearn.metrics import roc_auc_score
+from sklearn.svm import SVC
+
+import hierarchy
+from experiments import datasets, plots
+from experiments.metrics import detection
+from experiments.papers.protocol import ModelSettings, coil_dictionary
+from experiments.progress import step, track
+from experiments.report import Block, Plot, Table
+
+TITLE, DATA = "CBCL: face detection with one unit", "cbcl"
+_METHODS = {"unit": "One tanh unit on C2", "svm": "Polynomial SVM on pixels"}
+_VALIDATION_SHARE = 0.25
+
+
+@dataclasses.dataclass(frozen=True)
+class Config(ModelSettings):
+    decays: tuple[float, ...] = (0.001, 0.01, 0.1, 1.0)
+    degrees: tuple[int, ...] = (2, 3)
+    costs: tuple[float, ...] = (0.1, 1.0, 10.0)
+
+
+load = datasets.cbcl
+
+
+def is_validation(is_face: Any) -> Any:
+    """The last quarter of each class. Neighbouring files are near copies, so a random split would flatter."""
+    return sum(own & (own.cumsum() > (1 - _VALIDATION_SHARE) * own.sum()) for own in (is_face, ~is_face)) > 0
+
+
+@jax.jit(static_argnums=(3, 4))
+def core(key: Array, images: Array, dictionary: Array, labels: tuple[bool, ...], config: Config) -> tuple[Any, Array]:
+    """The detector and its weight decay, which is chosen on the validation images. Nothing in it is random."""
+    is_face, held = np.array(labels), is_validation(np.array(labels))
+    blank = hierarchy.Classifier(config.model(dictionary), None, None, ("face", "non-face"), images.shape[1:], "equalise")
+    x = hierarchy.describe(blank, images).reshape(len(images), -1)
+
+    def validation_error(decay: Array) -> Array:
+        unit = hierarchy.fit_tanh_unit(x[~held], is_face[~held], decay)
+        return ((hierarchy.tanh_unit(unit, x[held]) - np.where(is_face[held], 0.9, -0.9)) ** 2).mean()
+
+    decays = jnp.array(config.decays)
+    decay = decays[jax.lax.map(validation_error, decays).argmin()]
+    # The unit's positive side is the second class.
+    return dataclasses.replace(blank, units=jax.tree.map(jnp.negative, hierarchy.fit_tanh_unit(x, is_face, decay))), decay
+
+
+def polynomial_svm(train: np.ndarray, is_face: np.ndarray, test: np.ndarray, config: Config) -> tuple[np.ndarray, dict]:
+    """Its scores for the test images, and the degree and cost that validation chose."""
+    train, test = (np.asarray(hierarchy.equalise(x)).reshape(len(x), -1) - 0.5 for x in (train, test))
+    held, scale = is_validation(is_face), 1 / (train**2).sum(1).mean()
+
+    def scores(known: np.ndarray, labels: np.ndarray, unknown: np.ndarray, degree: int, cost: float) -> np.ndarray:
+        svm = SVC(C=cost, kernel="precomputed").fit((scale * known @ known.T + 1) ** degree, labels)
+        return (scale * unknown @ known[svm.support_].T + 1) ** degree @ svm.dual_coef_[0] + svm.intercept_
+
+    grid = list(itertools.product(config.degrees, config.costs))
+    aucs = [roc_auc_score(is_face[held], scores(train[~held], is_face[~held], train[held], *x)) for x in track(grid, "Tuning the SVM")]
+    degree, cost = grid[np.argmax(aucs)]
+    return scores(train, is_face, test, degree, cost), {"degree": degree, "cost": cost}
+
+
+def log_odds(classifier: Any, images: np.ndarray, label: Any) -> np.ndarray:
+    logits = np.concatenate([hierarchy.score(classifier, images[i : i + 2000]) for i in range(0, len(images), 2000)])
+    return 2 * logits[:, classifier.classes.index(label)] - logits.sum(1)
+
+
+def run(key: Array, data: dict[str, Any], config: Config, dictionary: Any = None) -> dict[str, Any]:
+    (train, is_face), (test, truth) = data["train"], data["test"]
+    with step("Training and testing the unit"):
+        detector, decay = core(key, train, coil_dictionary() if dictionary is None else dictionary, tuple(is_face.tolist()), config)
+        unit_scores = log_odds(detector, test, "face")
+    svm_scores, chosen = polynomial_svm(train, is_face, test, config)
+    order = np.argsort(unit_scores)
+    hardest = {"Faces missed": test[order[truth[order]][:12]], "False alarms": test[order[~truth[order]][::-1][:12]]}
+    return {
+        "detection": {"unit": detection(truth, unit_scores), "svm": detection(truth, svm_scores)},
+        "chosen_on_validation": {"decay": decay} | chosen,
+        "artefacts": {"detector": detector, "hardest": hardest},
+    }
+
+
+def summary(results: dict[str, Any]) -> str:
+    unit, svm = results["detection"].values()
+    return f"AUC {unit['auc']:.3f} and {unit['found']['1%']:.0f}% found at 1% false alarms (SVM: {svm['auc']:.3f}, {svm['found']['1%']:.0f}%)"
+
+
+def report(results: dict[str, Any]) -> list[Block]:
+    scores = {_METHODS[name]: found for name, found in results["detection"].items()}
+    rates = [f"Found at {rate} false alarms" for rate in results["detection"]["unit"]["found"]]
+    rows = [[name, f"{found['auc']:.3f}", *(f"{x:.1f}%" for x in found["found"].values())] for name, found in scores.items()]
+    chosen = ", ".join(f"{name} {float(value):g}" for name, value in results["chosen_on_validation"].items())
+    return [
+        "The paper finds the unit competitive with a polynomial SVM; the values of its Fig. 2c are not available. "
+        f"Chosen on a quarter of the training images: {chosen}. The unit is saved as detector.safetensors.",
+        Table(["Method", "AUC", *rates], rows),
+        Plot(plots.roc_curves({name: found["roc"] for name, found in scores.items()}), "Fig. 2c, and on a logarithmic axis."),
+        Plot(plots.picture_rows(results["artefacts"]["hardest"]), "The unit's worst mistakes."),
+    ]

@@ -1,0 +1,45 @@
+"""Random changes of viewpoint and light, which turn a few views into many."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+
+class Jitter(NamedTuple):
+    """Standard deviations: of logarithms for the factors, in radians for angles, and in image widths for the shift.
+
+    Attributes:
+        stretch: Horizontal only, as when an object turns on a table.
+        mirror: The share of mirrored copies.
+    """
+
+    scale: float = 0.0
+    stretch: float = 0.0
+    shear: float = 0.0
+    rotation: float = 0.0
+    shift: float = 0.0
+    brightness: float = 0.0
+    mirror: float = 0.0
+
+
+def distort(key: Array, image: Array, jitter: Jitter, strength: Array) -> tuple[Array, Array]:
+    """A random copy of (H, W) or (H, W, 3), and whether it is mirrored. At strength 0 it is the image itself."""
+    normal_key, mirror_key = jax.random.split(key)
+    draws = strength * jax.random.normal(normal_key, (7,), image.dtype)
+    scale, stretch, shear, rotation, down, brightness = draws[:6] * jnp.array(jitter[:6], image.dtype)
+    mirrored = jax.random.uniform(mirror_key) < strength * jitter.mirror
+    height, width = image.shape[:2]
+    y, x = jnp.meshgrid(*(jnp.arange(n, dtype=image.dtype) - (n - 1) / 2 for n in (height, width)), indexing="ij")
+    x = jnp.where(mirrored, -x, x)
+    source = [
+        jnp.exp(scale) * y + (rotation + shear) * x + down * height + (height - 1) / 2,
+        jnp.exp(scale + stretch) * x - rotation * y + draws[6] * jitter.shift * width + (width - 1) / 2,
+    ]
+
+    def sample(plane: Array) -> Array:
+        return jax.scipy.ndimage.map_coordinates(plane, source, order=1, mode="nearest")
+
+    moved = sample(image) if image.ndim == 2 else jax.vmap(sample, 2, 2)(image)
+    return jnp.minimum(moved * jnp.exp(brightness), 1), mirrored

@@ -1,0 +1,119 @@
+"""A classifier: preprocessing, layers and view-tuned units in one pytree."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, Int
+
+from hierarchy._images import as_images, to_grey
+from hierarchy._model import Model, features
+from hierarchy._preprocess import equalise_pixels, resize_pixels, standardise_pixels
+from hierarchy._stage import static
+from tropical._inputs import ArrayLike, check_implementation
+from tropical._operation import Implementation
+
+SIDE = 64  # of the image that the layers see
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Classifier:
+    """What `fit` returns. All its leaves are floats.
+
+    Attributes:
+        model: The stages. `model.colour` says whether the classifier takes colour images.
+        level_cells: Cells for grey levels or colours beside the last stage, or None.
+        units: View-tuned units, with a method `logits`.
+        classes: The sorted labels, one for each column of `score`.
+        size: The resolution of the training images, at most 64×64. Images pass through it on the way to 64×64,
+            so that a sharper image looks as the training images did.
+        normalisation: "none", or "equalise" or "standardise", which work on grey levels.
+    """
+
+    model: Model
+    level_cells: Any
+    units: Any
+    classes: tuple[Any, ...] = static()
+    size: tuple[int, int] = static(default=(SIDE, SIDE))
+    normalisation: str = static(default="none")
+
+
+def normalise(classifier: Classifier, pixels: Array) -> Array:
+    """(..., 64, 64) or (..., 64, 64, 3), as the model takes it, to (..., 64, 64, channels)."""
+    if classifier.normalisation == "none":
+        return pixels if classifier.model.colour else pixels[..., None]
+    grey = to_grey(pixels) if classifier.model.colour else pixels
+    if classifier.normalisation == "equalise":
+        return equalise_pixels(grey, None, classifier.model.stages[0].cells.smooth)[..., None]
+    return standardise_pixels(grey, grey.mean((-2, -1), keepdims=True), grey.var((-2, -1), keepdims=True))[..., None]
+
+
+def planes(classifier: Classifier, pixels: Array, implementation: Any = "auto") -> Array:
+    """The last complex cells and then the level cells, (..., h, w, k), of normalised (..., H, W, channels)."""
+    colour = pixels.shape[-1] == 3
+    model = dataclasses.replace(classifier.model, colour=colour)
+    last = features(model, pixels if colour else pixels[..., 0], implementation=implementation)
+    return last if classifier.level_cells is None else jnp.concatenate([last, classifier.level_cells.respond(pixels)], -1)
+
+
+def enlarge(classifier: Classifier, images: Array) -> Array:
+    colour = classifier.model.colour
+    return resize_pixels(resize_pixels(images, classifier.size, colour), (SIDE, SIDE), colour)
+
+
+@jax.jit(static_argnums=2)
+def _describe(classifier: Classifier, images: Array, implementation: str) -> Array:
+    return planes(classifier, normalise(classifier, enlarge(classifier, images)), implementation)
+
+
+def flatten(maps: Array) -> Array:
+    return jax.lax.collapse(maps, maps.ndim - 3)
+
+
+@jax.jit(static_argnums=2)
+def _score(classifier: Classifier, images: Array, implementation: str) -> Array:
+    return classifier.units.logits(flatten(_describe(classifier, images, implementation)))
+
+
+def check_classifier(classifier: Any) -> None:
+    if not isinstance(classifier, Classifier):
+        raise TypeError(f"Expected a Classifier from hierarchy.fit, got {type(classifier).__name__}.")
+
+
+def _checked(classifier: Any, images: ArrayLike, implementation: str) -> tuple[Classifier, Any, str]:
+    check_implementation(implementation)
+    check_classifier(classifier)
+    return classifier, as_images(images, classifier.model.colour), implementation
+
+
+def describe(classifier: Any, images: ArrayLike, *, implementation: Implementation = "auto") -> Float[Array, "*batch h w k"]:
+    """What the classifier's units see of images of any size: C2 after preprocessing, and then any level cells."""
+    return _describe(*_checked(classifier, images, implementation))
+
+
+def score(classifier: Any, images: ArrayLike, *, implementation: Implementation = "auto") -> Float[Array, "*batch classes"]:
+    """Logits for `classifier.classes`, whose softmax is the probability, of images (..., H, W) of any size.
+
+    It is differentiable in both arguments, preprocessing included. Steps have surrogate derivatives; see `smooth`.
+    """
+    return _score(*_checked(classifier, images, implementation))
+
+
+def predict(classifier: Any, images: ArrayLike, *, implementation: Implementation = "auto") -> Int[Array, "*batch"]:
+    """Indices into `classifier.classes`. Under `jit`, an image with a NaN gets −1."""
+    logits = score(classifier, images, implementation=implementation)
+    return jnp.where(jnp.isnan(logits).any(-1), -1, logits.argmax(-1))
+
+
+def class_index(classifier: Classifier, label: Any) -> int:
+    if label not in classifier.classes:
+        raise ValueError(f"{label!r} is not one of the classes: {', '.join(map(repr, classifier.classes))}.")
+    return classifier.classes.index(label)
+
+
+def margin(logits: Array, index: int) -> Array:
+    """The log odds of one class."""
+    return logits[..., index] - jax.nn.logsumexp(jnp.delete(logits, index, -1), -1)

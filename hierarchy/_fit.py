@@ -1,0 +1,182 @@
+"""From labelled images to a classifier."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from hierarchy import _radial as radial
+from hierarchy._augment import Jitter, distort
+from hierarchy._classifier import SIDE, Classifier, describe, enlarge, flatten, normalise, planes
+from hierarchy._dictionary import learn_dictionary
+from hierarchy._images import as_images
+from hierarchy._level_cells import LevelCells
+from hierarchy._model import paper_model
+from hierarchy._patches import sample_patches
+from hierarchy._preprocess import resize_pixels
+from hierarchy._units import fit_tanh_unit, store_templates
+from tropical._inputs import ArrayLike, check_choice
+
+_BATCH = 500
+_IMAGES_FOR_DICTIONARY = 1000
+_MIRROR_IMPORTANCE = 0.3  # below 1, so that classes which are each other's mirror images stay apart
+
+
+@dataclasses.dataclass(frozen=True)
+class Preset:
+    """A recipe for `fit`.
+
+    Attributes:
+        units: "templates", "tanh" (two classes only) or "radial". The fields after `patches` apply to the last.
+        level_share: The variance of the level cells, relative to that of C2. 0 leaves them out.
+        examples: How many jittered copies to learn from, but at most `most_copies` of an image, and every image.
+        views: How many of those become RBF units.
+        sharpness: The exponent of a unit at the mean squared distance between views.
+    """
+
+    units: str = "radial"
+    normalisation: str = "none"
+    contrast: float = 4.0
+    n_features: int = 100
+    patches: int = 10_000
+    level_share: float = 0.5
+    jitter: Jitter = Jitter()  # noqa: RUF009
+    examples: int = 20_000
+    most_copies: int = 60
+    views: int = 3000
+    dimensions: int = 512
+    sharpness: float = 0.5
+    ridge: float = 0.03
+
+
+PRESETS = {
+    "recognizer": Preset(jitter=Jitter(0.05, 0.17, 0.08, 0.05, 0.025, 0.15, 0.5)),
+    "detector": Preset(
+        normalisation="standardise",
+        jitter=Jitter(0.13, 0.05, 0.03, 0.08, 0.045, 0.0, 0.5),
+        examples=60_000,
+        dimensions=256,
+        sharpness=1.0,
+        ridge=0.1,
+    ),
+    "paper": Preset(units="templates", level_share=0.0),
+}
+PAPER_DETECTOR = Preset(units="tanh", normalisation="equalise", level_share=0.0)
+
+Progress = Callable[[Sequence[Any], str], Iterable[Any]]
+
+
+@jax.jit(static_argnums=4)
+def _jittered_planes(key: Array, classifier: Classifier, images: Array, strength: Array, jitter: Jitter) -> tuple[Array, Array]:
+    keys, pixels = jax.random.split(key, len(images)), enlarge(classifier, images)
+    pixels, mirrored = jax.vmap(distort, (0, 0, None, 0))(keys, pixels, jitter, strength)
+    return planes(classifier, normalise(classifier, pixels)), mirrored
+
+
+def _learn_layers(key: Array, blank: Classifier, images: np.ndarray, preset: Preset) -> Classifier:
+    choice_key, patch_key, key = jax.random.split(key, 3)
+    sample = images[np.asarray(jax.random.permutation(choice_key, len(images)))[:_IMAGES_FOR_DICTIONARY]]
+    patches = sample_patches(patch_key, describe(blank, sample), preset.patches)
+    model = paper_model(learn_dictionary(key, patches, preset.n_features).dictionary, contrast=preset.contrast)
+    classifier = dataclasses.replace(blank, model=dataclasses.replace(model, colour=blank.model.colour))
+    if not preset.level_share:
+        return classifier
+    few_bins = blank.model.colour or preset.normalisation != "none"
+    cells = LevelCells(jnp.float32(5), jnp.float32(1), 4 if few_bins else 8)
+    variances = np.asarray(describe(dataclasses.replace(classifier, level_cells=cells), sample)).var(0).sum((0, 1))
+    gain = np.sqrt(preset.level_share * (variances[: preset.n_features].sum() + 1) / (variances[preset.n_features :].sum() + 0.01))
+    return dataclasses.replace(classifier, level_cells=dataclasses.replace(cells, gain=jnp.float32(gain)))
+
+
+def _fit_radial_units(
+    key: Array, classifier: Classifier, images: np.ndarray, classes: np.ndarray, preset: Preset, progress: Progress
+) -> radial.RadialUnits:
+    order_key, basis_key, key = jax.random.split(key, 3)
+    n, n_classes = len(images), len(classifier.classes)
+    copies = int(np.clip(preset.examples // n, 1, preset.most_copies)) if any(preset.jitter) else 1
+    order = np.asarray(jax.random.permutation(order_key, n * copies))
+    size = min(_BATCH, len(order))
+    balance = (n / n_classes / np.bincount(classes)).astype(np.float32)
+
+    def batch(start: int) -> tuple[Array, np.ndarray, Array]:
+        """Copy 0 of an image is the image itself. The last batch is filled up with examples of no importance."""
+        slots = start + np.arange(size)
+        copy, image = np.divmod(order[slots % len(order)], n)
+        strength = (copy > 0).astype(np.float32)
+        maps, mirrored = _jittered_planes(jax.random.fold_in(key, start), classifier, images[image], strength, preset.jitter)
+        importance = balance[classes[image]] * (slots < len(order))
+        return flatten(maps), classes[image], jnp.where(mirrored, _MIRROR_IMPORTANCE * importance, importance)
+
+    n_views = min(preset.views, len(order))
+    views = jnp.concatenate([batch(start)[0] for start in range(0, n_views, size)])[:n_views]
+    units = radial.place_units(basis_key, views, preset.dimensions, preset.sharpness)
+    gram, moments = jnp.zeros((n_views, n_views), views.dtype), jnp.zeros((n_views, n_classes), views.dtype)
+    for start in progress(range(0, len(order), size), "Training the view-tuned units"):
+        terms = radial.normal_equations(units, *batch(start), n_classes)
+        gram, moments = jax.block_until_ready((gram + terms[0], moments + terms[1]))
+    return radial.solve_weights(units, gram, moments, preset.ridge)
+
+
+def _as_training_set(images: ArrayLike, labels: ArrayLike) -> tuple[np.ndarray, tuple[Any, ...], np.ndarray]:
+    """The images at no more than 64×64, the sorted labels, and each image's index into them."""
+    if any(isinstance(x, jax.core.Tracer) for x in (images, labels)):
+        raise TypeError("fit runs on the host, outside jit, vmap and grad. To train inside them, use train.")
+    shape = np.shape(images[0]) if np.iterable(images) and len(images) else ()
+    if len(shape) not in (2, 3):
+        raise ValueError("images must have shape (n, height, width) or (n, height, width, 3), with n of at least 2.")
+    images, labels = np.asarray(as_images(images, colour=len(shape) == 3)), np.asarray(labels)
+    if labels.shape != images.shape[:1]:
+        raise ValueError(f"labels must have one entry for each of the {len(images)} images, got shape {labels.shape}.")
+    classes, indices = np.unique(labels, return_inverse=True)
+    if len(classes) < 2 or (classes != classes).any():
+        raise ValueError(f"labels must hold two classes or more, and no NaN; got {classes.tolist()}.")
+    size = min(shape[0], SIDE), min(shape[1], SIDE)
+    if size != shape[:2]:
+        step = max(1, 2**24 // images[0].size)
+        images = np.concatenate([resize_pixels(images[i : i + step], size, len(shape) == 3) for i in range(0, len(images), step)])
+    return images.astype(np.float32) if images.dtype == np.float64 else images, tuple(classes.tolist()), indices
+
+
+def fit(
+    key: Array,
+    images: ArrayLike,
+    labels: ArrayLike,
+    preset: str | Preset = "recognizer",
+    *,
+    progress: Progress = lambda items, description: items,
+) -> Classifier:
+    """Learns features and view-tuned units from (n, H, W) or (n, H, W, 3) images and n labels. It runs on the host.
+
+    - "recognizer" tells objects apart from a few views each, and uses colour if the images have it.
+    - "detector" tells one kind of thing from everything else, whatever the lighting.
+    - "paper" stores a template for each image or, with two classes, trains one tanh unit.
+
+    `progress(items, description)` may wrap the loops in progress bars.
+
+    >>> bars = np.stack([np.eye(16), np.eye(16)[::-1], np.ones((16, 16))])
+    >>> classifier = hierarchy.fit(jax.random.key(0), bars, ["down", "up", "blank"], preset="paper")
+    >>> classifier.classes, hierarchy.predict(classifier, bars).tolist()
+    (('blank', 'down', 'up'), [1, 2, 0])
+    """
+    images, classes, indices = _as_training_set(images, labels)
+    if not isinstance(preset, Preset):
+        check_choice(preset, "preset", tuple(PRESETS))
+        preset = PAPER_DETECTOR if preset == "paper" and len(classes) == 2 else PRESETS[preset]
+    check_choice(preset.units, "units", ("radial", "templates", "tanh")[: 3 if len(classes) == 2 else 2])
+    check_choice(preset.normalisation, "normalisation", ("none", "equalise", "standardise"))
+
+    layer_key, key = jax.random.split(key)
+    first_stage = dataclasses.replace(paper_model(contrast=preset.contrast), colour=images.ndim == 4)
+    classifier = Classifier(first_stage, None, None, classes, images.shape[1:3], preset.normalisation)
+    for _ in progress([None], "Learning the combination features"):
+        classifier = _learn_layers(layer_key, classifier, images, preset)
+    if preset.units == "radial":
+        return dataclasses.replace(classifier, units=_fit_radial_units(key, classifier, images, indices, preset, progress))
+    starts = progress(range(0, len(images), _BATCH), "Describing the images")
+    views = jnp.concatenate([flatten(describe(classifier, images[start : start + _BATCH])) for start in starts])
+    units = fit_tanh_unit(views, indices) if preset.units == "tanh" else store_templates(views, tuple(indices.tolist()))
+    return dataclasses.replace(classifier, units=units)

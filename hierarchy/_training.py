@@ -1,0 +1,108 @@
+"""End-to-end training, and the smooth mode."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+from jaxtyping import Float
+
+from hierarchy._classifier import Classifier, check_classifier, class_index, score
+from hierarchy._dictionary import project_features
+from hierarchy._images import as_images
+from hierarchy._stage import Stage
+from tropical._inputs import ArrayLike, as_count, check_scalar
+
+_LARGEST_GAMMA, _SMALLEST_SIGMA = 0.99, 0.1
+
+
+class Trained(NamedTuple):
+    """The trained classifier, and the loss on each step's batch before that step."""
+
+    classifier: Any
+    losses: Float[Array, " steps"]
+
+
+def _map_stages(change: Callable[[Stage], Stage], tree: Any) -> Any:
+    return jax.tree.map(lambda x: change(x) if isinstance(x, Stage) else x, tree, is_leaf=lambda x: isinstance(x, Stage))
+
+
+def smooth(tree: Any, temperature: float = 1.0) -> Any:
+    """A model or a classifier with its steps and corners rounded, so that it has true derivatives of any order.
+
+    `temperature` is static and multiplies each stage's own. Towards 0, the stages approach the exact ones.
+
+    >>> hierarchy.smooth(hierarchy.paper_model(), 0.5).stages[0].cells.smooth
+    True
+    """
+    check_scalar(temperature, "temperature", positive=True)
+
+    def soften(stage: Stage) -> Stage:
+        cells = stage.cells._replace(smooth=True, temperature=stage.cells.temperature * float(temperature))
+        return dataclasses.replace(stage, cells=cells)
+
+    return _map_stages(soften, tree)
+
+
+def constrain(tree: Any) -> Any:
+    """The nearest valid model or classifier: unit filters, nonnegative above S1, 0 ≤ γ ≤ 0.99 and σ ≥ 0.1.
+
+    Call it after each update in a training loop of your own.
+
+    >>> float(hierarchy.constrain(jax.tree.map(lambda x: x + 1, hierarchy.paper_model())).stages[0].gamma) < 1
+    True
+    """
+
+    def project(stage: Stage) -> Stage:
+        rows = stage.filters.reshape(len(stage.filters), -1)
+        if stage.cells.rectify:
+            rows = rows / jnp.maximum(jnp.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
+        else:
+            rows = project_features(rows, jax.nn.one_hot(rows.argmax(1), rows.shape[1], dtype=rows.dtype))
+        gamma, sigma = jnp.clip(stage.gamma, 0, _LARGEST_GAMMA), jnp.maximum(stage.sigma, _SMALLEST_SIGMA)
+        return dataclasses.replace(stage, filters=rows.reshape(stage.filters.shape), gamma=gamma, sigma=sigma)
+
+    return _map_stages(project, tree)
+
+
+@jax.jit(static_argnums=(4, 5, 6))
+def _train(key: Array, classifier: Classifier, images: Array, classes: Array, optimizer: Any, steps: int, batch_size: int) -> Trained:
+    optimizer = optax.with_extra_args_support(optimizer)
+
+    def step(carry: Any, key: Array) -> tuple[Any, Array]:
+        chosen = jax.random.choice(key, len(images), (batch_size,), replace=False) if batch_size < len(images) else slice(None)
+
+        def loss(classifier: Classifier) -> Array:
+            logits = score(classifier, images[chosen])
+            return optax.softmax_cross_entropy_with_integer_labels(logits, classes[chosen]).mean()
+
+        classifier, state = carry
+        value, gradient = jax.value_and_grad(loss)(classifier)
+        updates, state = optimizer.update(gradient, state, classifier, value=value, grad=gradient, value_fn=loss)
+        return (constrain(optax.apply_updates(classifier, updates)), state), value
+
+    (classifier, _), losses = jax.lax.scan(step, (classifier, optimizer.init(classifier)), jax.random.split(key, steps))
+    return Trained(classifier, losses)
+
+
+def train(
+    key: Array, classifier: Any, images: ArrayLike, labels: ArrayLike, optimizer: Any, steps: int = 100, batch_size: int = 64
+) -> Trained:
+    """Lowers the cross-entropy in every parameter with any optax optimiser, applying `constrain` after each step.
+
+    `labels` are among `classifier.classes`. Under `jit` they must be numbers, and an unknown one gives NaN.
+    """
+    check_classifier(classifier)
+    images = as_images(images, classifier.model.colour)
+    if images.ndim != 3 + classifier.model.colour or np.shape(labels) != images.shape[:1] or len(images) == 0:
+        raise ValueError(f"Expected n images and n labels, got shapes {images.shape} and {np.shape(labels)}.")
+    if isinstance(labels, jax.core.Tracer):
+        matches = jnp.asarray(labels)[:, None] == np.array(classifier.classes)[None]
+        labels = jnp.where(matches.any(1), matches.argmax(1), len(classifier.classes))
+    else:
+        labels = np.array([class_index(classifier, label) for label in np.asarray(labels).tolist()])
+    return _train(key, classifier, images, labels, optimizer, as_count(steps, "steps", 1), as_count(batch_size, "batch_size", 1))
