@@ -3,6 +3,7 @@
 import enum
 import os
 import sys
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +18,7 @@ app = typer.Typer(
 )
 
 Experiment = enum.StrEnum("Experiment", "coil100 clutter orl cbcl caltech permutation all")
+Study = enum.StrEnum("Study", "settings presets invariance detection")
 Preset = enum.StrEnum("Preset", "recognizer detector paper")
 Contents = enum.StrEnum("Contents", "samples affinities")
 Binning = enum.StrEnum("Binning", "width frequency")
@@ -33,6 +35,11 @@ ArrayOption = Annotated[str | None, typer.Option(help="The array to read, in an 
 
 def _output(description: str) -> typer.models.OptionInfo:
     return typer.Option("--out", "-o", help=description)
+
+
+ReportFolder = Annotated[Path, _output("The folder for results.json and report.html.")]
+DataOption = Annotated[Path | None, typer.Option(help="An archive or a folder. Without it, the data is downloaded.")]
+Settings = Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change a setting.")]
 
 
 def _keep_compiled_code() -> None:
@@ -56,13 +63,18 @@ def demo(out: Annotated[Path, _output("The page to write.")] = Path("out/demo.ht
 
 @app.command()
 def reproduce(
-    name: Experiment,
-    out: Annotated[Path, _output("The folder for results.json and report.html.")],
-    data: Annotated[Path | None, typer.Option(help="An archive or a folder. Without it, the data is downloaded.")] = None,
-    seed: Seed = 0,
-    settings: Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change a setting.")] = None,
+    name: Experiment, out: ReportFolder, data: DataOption = None, seed: Seed = 0, settings: Settings = None
 ) -> None:
     """Reproduce an experiment of the papers."""
+    from experiments.reproduce import reproduce
+
+    _keep_compiled_code()
+    reproduce(name.value, data, out, seed, settings or [])
+
+
+@app.command()
+def study(name: Study, out: ReportFolder, data: DataOption = None, seed: Seed = 0, settings: Settings = None) -> None:
+    """Run a study that goes beyond the papers."""
     from experiments.reproduce import reproduce
 
     _keep_compiled_code()
@@ -126,7 +138,9 @@ def detect(
 def spectrum(
     file: Annotated[Path, typer.Argument(help="A text table, NPY, NPZ, Matrix Market or DIMACS. Rows are sources.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, eigenvectors included.")] = False,
-    draw: Annotated[Path | None, typer.Option(help="Draw the graph and its critical cycle, as PNG, SVG or PDF.")] = None,
+    draw: Annotated[
+        Path | None, typer.Option(help="Draw the graph and its critical cycle, as PNG, SVG or PDF.")
+    ] = None,
     decimal: DecimalOption = None,
     labels: LabelsOption = None,
     array: ArrayOption = None,
@@ -159,7 +173,9 @@ def pca(
 
 @app.command()
 def bench(
-    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="Groups to run. All by default.")] = None,
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAME]...", help="Groups to run. All by default.")
+    ] = None,
     out: Annotated[Path | None, _output("Also write the figures as JSON.")] = None,
 ) -> None:
     """Time the operations beside their peers, and check that the answers agree."""
@@ -169,6 +185,7 @@ def bench(
 
 
 def main() -> None:
+    warnings.filterwarnings("ignore", module="PIL")  # about metadata, and sizes that read_image limits itself
     try:
         app()
     except (ValueError, OSError, MemoryError) as error:

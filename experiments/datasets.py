@@ -4,6 +4,8 @@ import hashlib
 import io
 import pathlib
 import re
+import tarfile
+import zipfile
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -51,18 +53,20 @@ SOURCES = {
         "517c5594820eb40066ba0ff6842e7f09392bf7fde849bf9cb9c28445b0f29e88",
     ),
     "orl": Source(
-        "ORL faces",
+        "ORL",
         "AT&T Laboratories Cambridge",
         ("att_faces.zip", "att_faces", "orl_faces"),
         "https://www.cl.cam.ac.uk/research/dtg/attarchive/pub/data/att_faces.zip",
     ),
     "cbcl": Source(
-        "CBCL faces",
+        "CBCL",
         "MIT Center for Biological and Computational Learning",
         ("faces.tar.gz", "cbcl-faces.tar.gz", "cbcl-faces"),
         "http://www.ai.mit.edu/courses/6.899/lectures/faces.tar.gz",
     ),
-    "caltech": Source("Caltech image sets", "Caltech Computational Vision group", ("caltech-small.zip", "caltech", "caltech-small")),
+    "caltech": Source(
+        "the Caltech sets", "Caltech Computational Vision group", ("caltech-small.zip", "caltech", "caltech-small")
+    ),
 }
 
 
@@ -71,6 +75,7 @@ class Data(NamedTuple):
 
     content: Any
     checksum: str
+    credit: str
 
 
 def download(source: Source) -> pathlib.Path:
@@ -83,10 +88,14 @@ def download(source: Source) -> pathlib.Path:
     try:
         with step(f"Fetching {source.names[0]}"):
             cache, fetch = pooch.os_cache("tropicortex"), pooch.HTTPDownloader(timeout=30)
-            return pathlib.Path(pooch.retrieve(source.url, source.sha256, source.names[0], cache, downloader=fetch))
+            path = pathlib.Path(pooch.retrieve(source.url, source.sha256, source.names[0], cache, downloader=fetch))
     except (OSError, ValueError) as error:
         cause = "its checksum is wrong" if isinstance(error, ValueError) else type(error).__name__
         raise ValueError(f"{source.url} could not be fetched ({cause}). Get {source.names[0]} {advice}") from None
+    if not (zipfile.is_zipfile(path) or tarfile.is_tarfile(path)):  # such as a page that says the file has moved
+        path.unlink()
+        raise ValueError(f"{source.url} did not give an archive. Get {source.names[0]} {advice}")
+    return path
 
 
 def locate(name: str, path: pathlib.Path | None, must_be_inside: bool = False) -> pathlib.Path:
@@ -97,7 +106,9 @@ def locate(name: str, path: pathlib.Path | None, must_be_inside: bool = False) -
         raise FileNotFoundError(f"{path} does not exist.")
     inside = [path / own for own in SOURCES[name].names if (path / own).exists()]
     if must_be_inside and not inside:
-        raise ValueError(f"{path} must be a folder with {SOURCES[name].title} in it, as {' or '.join(SOURCES[name].names)}.")
+        raise ValueError(
+            f"{path} must be a folder with {SOURCES[name].title} in it, as {' or '.join(SOURCES[name].names)}."
+        )
     return inside[0] if inside else path
 
 
@@ -112,11 +123,14 @@ def _read(path: pathlib.Path, pattern: str, title: str, prepare: Callable[[np.nd
     if not found:
         raise ValueError(f"{path} does not hold {title}: none of its images is named as that data set's are.")
     images, digest = {}, hashlib.sha256()
-    for key in track(sorted(found, key=lambda key: [(isinstance(part, str), part) for part in key]), f"Reading {title}"):
+    for key in track(
+        sorted(found, key=lambda key: [(isinstance(part, str), part) for part in key]), f"Reading {title}"
+    ):
         name, content = found[key]
         digest.update(content)
         images[key] = prepare(read_image(io.BytesIO(content), f"{name} in {path}"))
-    return Data(images, digest.hexdigest())
+    credits = {source.title: f"{source.title}, from {source.credit}" for source in SOURCES.values()}
+    return Data(images, digest.hexdigest(), credits.get(title, "the folder given"))
 
 
 def _grid(path: pathlib.Path, data: Data, rows: range, columns: range, title: str) -> Data:
@@ -201,4 +215,7 @@ def caltech(path: pathlib.Path | None) -> Data:
 def faces(path: pathlib.Path | None, size: tuple[int, int] = (112, 92)) -> Data:
     """A list of (images, height, width) arrays in [0, 1], one for each subfolder. Without a path, ORL."""
     data = _read(locate("orl", path), r"(.+)/([^/]+)", "one subfolder of faces per person", lambda x: conform(x, size))
-    return data._replace(content=[np.array(images) for images in _by_folder(data).values()])
+    groups = _by_folder(data)
+    if {folder.rpartition("/")[2] for folder in map(str, groups)} == {f"s{person}" for person in range(1, 41)}:
+        data = data._replace(credit=f"ORL, from {SOURCES['orl'].credit}")
+    return data._replace(content=[np.array(images) for images in groups.values()])

@@ -27,14 +27,21 @@ def _features(key: jax.Array, images: Any) -> tuple[hierarchy.Model, list[Block]
     return model, [
         Heading("Learning combination features"),
         f"Nonnegative sparse coding of 10,000 patches of C1 lowers Eq. 5 from {history[0]:,.0f} to {history[-1]:,.0f} in {rounds} rounds.",
-        Plot(plots.combination_features(dictionary), "The learned features. Strokes show their weights on the four orientations."),
+        Plot(
+            plots.combination_features(dictionary),
+            "The learned features. Strokes show their weights on the four orientations.",
+        ),
         Plot(plots.layers(images[3], hierarchy.activations(model, images[3])), "A digit through the layers."),
     ]
 
 
 def _recognition(model: hierarchy.Model, images: Any, labels: np.ndarray, train: np.ndarray) -> tuple[str, list[Block]]:
     accuracy = {}
-    for name, x in {"Pixels": images, "C1": hierarchy.features(hierarchy.paper_model(), images), "C2": hierarchy.features(model, images)}.items():
+    for name, x in {
+        "Pixels": images,
+        "C1": hierarchy.features(hierarchy.paper_model(), images),
+        "C2": hierarchy.features(model, images),
+    }.items():
         x = np.asarray(x).reshape(len(x), -1)
         accuracy[name] = 100 * np.mean(labels[train][hierarchy.nearest_template(x[train], x[~train])] == labels[~train])
     table = Table(["Layer", "Recognised"], [[name, f"{value:.1f}%"] for name, value in accuracy.items()])
@@ -44,9 +51,16 @@ def _recognition(model: hierarchy.Model, images: Any, labels: np.ndarray, train:
 
 def _faces(key: jax.Array, model: hierarchy.Model) -> tuple[str, list[Block]]:
     images = skimage.data.lfw_subset()
-    is_face, train = np.arange(len(images)) < len(images) // 2, np.asarray(jax.random.permutation(key, len(images))) % 4 == 0
-    c2 = np.asarray(hierarchy.features(model, hierarchy.equalise(hierarchy.resize(images, (64, 64))))).reshape(len(images), -1)
-    found = detection(is_face[~train], hierarchy.tanh_unit(hierarchy.fit_tanh_unit(c2[train], is_face[train]), c2[~train]))
+    is_face, train = (
+        np.arange(len(images)) < len(images) // 2,
+        np.asarray(jax.random.permutation(key, len(images))) % 4 == 0,
+    )
+    c2 = np.asarray(hierarchy.features(model, hierarchy.equalise(hierarchy.resize(images, (64, 64))))).reshape(
+        len(images), -1
+    )
+    found = detection(
+        is_face[~train], hierarchy.tanh_unit(hierarchy.fit_tanh_unit(c2[train], is_face[train]), c2[~train])
+    )
     return f"Face unit: AUC {found['auc']:.3f}", [
         Heading("A face unit"),
         f"One tanh unit on the digits' features, trained on {train.sum()} images and tested on {(~train).sum()}: AUC {found['auc']:.3f}.",
@@ -61,16 +75,31 @@ def _pooling(model: hierarchy.Model, images: Any) -> tuple[str, list[Block]]:
     found = jax.device_get(tropical.pca(affinities))
     sizes = np.isfinite(found.vectors[: found.count]).sum(1)
     text = f"Max-plus PCA: {c2.shape[-1]} features form {found.count} groups, the largest of {sizes.max()}"
-    return text, [Heading("What should a pooling cell pool?"), f"{text}.", Plot(plots.components(affinities, found), "The components.")]
+    return text, [
+        Heading("What should a pooling cell pool?"),
+        f"{text}.",
+        Plot(plots.components(affinities, found), "The components."),
+    ]
 
 
 def _spectra(key: jax.Array) -> tuple[str, list[Block]]:
     weight_key, arc_key = jax.random.split(key)
     shape = 5000, 16, 16
-    found = jax.device_get(tropical.spectrum(np.where(jax.random.bernoulli(arc_key, 0.12, shape), jax.random.uniform(weight_key, shape), -np.inf)))
+    found = jax.device_get(
+        tropical.spectrum(
+            np.where(jax.random.bernoulli(arc_key, 0.12, shape), jax.random.uniform(weight_key, shape), -np.inf)
+        )
+    )
     text = f"Spectra of {shape[0]:,} sparse 16×16 matrices: {found.count.mean():.1f} eigenvalues on average, and up to {found.count.max()}"
-    groups = {name: x[np.isfinite(x)] for name, x in {"The largest": found.values[:, 0], "The others": found.values[:, 1:]}.items()}
-    return text, [Heading("A batch of spectra"), f"{text}.", Plot(plots.histogram(groups, "Eigenvalue", "Count"), "The finite eigenvalues.")]
+    groups = {
+        name: x[np.isfinite(x)]
+        for name, x in {"The largest": found.values[:, 0], "The others": found.values[:, 1:]}.items()
+    }
+    return text, [
+        Heading("A batch of spectra"),
+        f"{text}.",
+        Plot(plots.histogram(groups, "Eigenvalue", "Count"), "The finite eigenvalues."),
+    ]
 
 
 def run_demo(out: pathlib.Path, seed: int) -> None:
@@ -90,6 +119,10 @@ def run_demo(out: pathlib.Path, seed: int) -> None:
     with step("Computing spectra"):
         sections.append(_spectra(spectrum_key))
     with step("Drawing the page"):
-        credit = "Data: the UCI optical digits, through scikit-learn, and Labeled Faces in the Wild, through scikit-image."
-        write_page(out, "tropicortex: a short tour", [*blocks, *(block for _, part in sections for block in part), credit])
+        credit = (
+            "Data: the UCI optical digits, through scikit-learn, and Labeled Faces in the Wild, through scikit-image."
+        )
+        write_page(
+            out, "tropicortex: a short tour", [*blocks, *(block for _, part in sections for block in part), credit]
+        )
     print(*(line for line, _ in sections), out, sep="\n")

@@ -25,7 +25,11 @@ def detection(is_face: Any, scores: Any) -> dict[str, Any]:
     false_alarms, found, _ = roc_curve(is_face, np.asarray(scores), drop_intermediate=False)
     rates = {f"{100 * rate:g}%": 100 * found[false_alarms <= rate].max() for rate in FALSE_ALARM_RATES}
     corners = np.r_[True, (np.diff(found) > 0)[1:] | (np.diff(found) > 0)[:-1], True]
-    return {"auc": roc_auc_score(is_face, np.asarray(scores)), "found": rates, "roc": (false_alarms[corners], found[corners])}
+    return {
+        "auc": roc_auc_score(is_face, np.asarray(scores)),
+        "found": rates,
+        "roc": (false_alarms[corners], found[corners]),
+    }
 
 
 def mean_interval(values: Any, test_share: float = 0.0) -> tuple[float, float, float]:

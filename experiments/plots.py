@@ -14,7 +14,9 @@ def canvas(width: float, height: float, rows: int = 1, columns: int = 1, **shari
     return figure, figure.subplots(rows, columns, squeeze=False, **sharing)
 
 
-def curves(x: Any, lines: Mapping[str, Any], x_label: str, y_label: str, paper: Sequence[tuple[float, float]] = ()) -> Figure:
+def curves(
+    x: Any, lines: Mapping[str, Any], x_label: str, y_label: str, paper: Sequence[tuple[float, float]] = ()
+) -> Figure:
     figure, [[axes]] = canvas(6.5, 4)
     few = len(x) < 10
     for name, y in lines.items():
@@ -40,10 +42,10 @@ def roc_curves(lines: Mapping[str, tuple[Any, Any]]) -> Figure:
     return figure
 
 
-def picture_rows(rows: Mapping[str, Sequence[Any]]) -> Figure:
+def picture_rows(rows: Mapping[str, Sequence[Any]], side: float | None = None) -> Figure:
     """A labelled row of pictures in [0, 1] for each entry."""
     columns = max(map(len, rows.values()))
-    side = min(1.3, 7.5 / columns)
+    side = side or min(1.3, 7.5 / columns)
     figure, grid = canvas(side * columns + 0.4, side * len(rows) + 0.1, len(rows), columns)
     for panels, (name, pictures) in zip(grid, rows.items(), strict=True):
         panels[0].set_ylabel(name, fontsize=9, parse_math=False)
@@ -75,7 +77,9 @@ def combination_features(dictionary: Any) -> Figure:
     half = 0.48 * np.stack([-np.sin(plane * np.pi / 4), np.cos(plane * np.pi / 4)], 1)
     strength = (filters / filters.max((1, 2, 3), keepdims=True)).ravel()
     colours = np.column_stack([np.zeros((len(k), 3)), strength])
-    axes.add_collection(LineCollection(list(np.stack([centres - half, centres + half], 1)), colors=colours, linewidths=1.3))
+    axes.add_collection(
+        LineCollection(list(np.stack([centres - half, centres + half], 1)), colors=colours, linewidths=1.3)
+    )
     axes.vlines(np.arange(columns + 1) * 6 - 1, -1, rows * 6 - 1, color="#bbb", linewidth=0.6)
     axes.hlines(np.arange(rows + 1) * 6 - 1, -1, columns * 6 - 1, color="#bbb", linewidth=0.6)
     axes.set(xlim=(-1.2, columns * 6 - 0.8), ylim=(rows * 6 - 0.8, -1.2), aspect="equal")
@@ -112,7 +116,9 @@ def histogram(groups: Mapping[str, Any], x_label: str, y_label: str, bins: Any =
 def intervals(panels: Mapping[str, Mapping[str, Sequence[float]]], x_label: str) -> Figure:
     """Estimates with their (estimate, low, high), a panel for each entry, around a line at 0."""
     names = list(next(iter(panels.values())))
-    figure, [grid] = canvas(2.4 + 1.6 * len(panels), 1.2 + 0.24 * len(names), columns=len(panels), sharey=True, sharex=True)
+    figure, [grid] = canvas(
+        2.4 + 1.6 * len(panels), 1.2 + 0.24 * len(names), columns=len(panels), sharey=True, sharex=True
+    )
     for axes, (title, estimates) in zip(grid, panels.items(), strict=True):
         middle, low, high = np.array(list(estimates.values()), float).T
         axes.hlines(range(len(names)), low, high)
@@ -128,7 +134,9 @@ def intervals(panels: Mapping[str, Mapping[str, Sequence[float]]], x_label: str)
 def components(affinities: Any, found: Any) -> Figure:
     """The affinities with each component's variables side by side, and the components' vectors in that order."""
     vectors = np.asarray(found.vectors)[: int(found.count)]
-    order = np.argsort(np.where(np.isfinite(vectors).any(0), np.isfinite(vectors).argmax(0), len(vectors)), kind="stable")
+    order = np.argsort(
+        np.where(np.isfinite(vectors).any(0), np.isfinite(vectors).argmax(0), len(vectors)), kind="stable"
+    )
     figure, [[left, right]] = canvas(8.5, 3.6, columns=2)
     hollow = np.where(np.eye(len(order), dtype=bool), np.nan, affinities)
     figure.colorbar(left.imshow(hollow[order][:, order]), label="Affinity")
@@ -145,21 +153,38 @@ def graph(a: np.ndarray, names: Sequence[str], cycle: Sequence[int]) -> Figure:
     figure, [[axes]] = canvas(7, 7)
     arcs = list(zip(*np.nonzero(a > -np.inf), strict=True))
     for i, j in arcs:
-        style = {"color": "#c0182b", "linewidth": 2.2, "zorder": 2} if (i, j) in critical else {"color": "#999", "zorder": 1}
+        style = (
+            {"color": "#c0182b", "linewidth": 2.2, "zorder": 2}
+            if (i, j) in critical
+            else {"color": "#999", "zorder": 1}
+        )
         if i == j:
             centre, middle = 1.1 * places[i], 1.2 * places[i]
             axes.add_patch(Circle((centre.real, centre.imag), 0.1, fill=False, **style))
         else:
-            ends, middle = [(z.real, z.imag) for z in places[[i, j]]], (places[i] + places[j]) / 2 - 0.075j * (places[j] - places[i])
+            ends, middle = (
+                [(z.real, z.imag) for z in places[[i, j]]],
+                (places[i] + places[j]) / 2 - 0.075j * (places[j] - places[i]),
+            )
             bend = {"connectionstyle": "arc3,rad=0.15", "shrinkA": 8, "shrinkB": 8}
             axes.add_patch(FancyArrowPatch(*ends, arrowstyle="-|>", mutation_scale=14, **bend, **style))
         if (i, j) in critical or len(arcs) <= 30:
             box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-            axes.text(middle.real, middle.imag, f"{a[i, j]:.4g}", ha="center", va="center", color=style["color"], bbox=box)
+            axes.text(
+                middle.real, middle.imag, f"{a[i, j]:.4g}", ha="center", va="center", color=style["color"], bbox=box
+            )
     axes.scatter(places.real, places.imag, 120, color="#1f4e79", zorder=3)
     for name, place, loop in zip(names, places, np.diagonal(a) > -np.inf, strict=True):
-        spot, side = (1.3 if loop else 1.12) * place, "center" if abs(place.real) < 0.2 else "left" if place.real > 0 else "right"
+        spot, side = (
+            (1.3 if loop else 1.12) * place,
+            "center" if abs(place.real) < 0.2 else "left" if place.real > 0 else "right",
+        )
         axes.text(spot.real, spot.imag, name, ha=side, va="center", parse_math=False)
-    axes.set(xlim=(-1.55, 1.55), ylim=(-1.45, 1.45), aspect="equal", title="The critical cycle is red" if cycle else "No cycle")
+    axes.set(
+        xlim=(-1.55, 1.55),
+        ylim=(-1.45, 1.45),
+        aspect="equal",
+        title="The critical cycle is red" if cycle else "No cycle",
+    )
     axes.set_axis_off()
     return figure

@@ -12,7 +12,12 @@ console = Console(stderr=True, markup=False, highlight=False)
 
 
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
-    columns = TextColumn("{task.description:<44}", markup=False), BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn()
+    columns = (
+        TextColumn("{task.description:<44}", markup=False),
+        BarColumn(20),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+    )
     with Progress(*columns, console=console, redirect_stdout=False, refresh_per_second=4) as bar:
         yield from bar.track(items, total=total, description=description)
 

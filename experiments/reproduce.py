@@ -18,7 +18,7 @@ from hierarchy._atomic import check_writable, replacing
 
 NAMES = ("coil100", "clutter", "orl", "cbcl", "caltech", "permutation")
 _USE_COIL_FEATURES = ("clutter", "orl", "cbcl")
-_MAY_BE_ZERO = ("shift", "distractors", "lloyd_steps")
+_MAY_BE_ZERO = ("shift", "distractors", "lloyd_steps", "jittered_copies", "offset")
 
 
 def _parse(name: str, text: str, example: Any) -> Any:
@@ -49,7 +49,7 @@ def configure(defaults: dict[str, Any], assignments: Sequence[str]) -> dict[str,
     return configs
 
 
-def _write(name: str, module: Any, results: dict[str, Any], record: dict[str, Any], out: pathlib.Path) -> None:
+def _write(module: Any, results: dict[str, Any], record: dict[str, Any], out: pathlib.Path) -> None:
     artefacts = results.get("artefacts", {})
     write_json(out / "results.json", record | {"results": {k: v for k, v in results.items() if k != "artefacts"}})
     if "dictionary" in artefacts:
@@ -59,40 +59,39 @@ def _write(name: str, module: Any, results: dict[str, Any], record: dict[str, An
         hierarchy.save(out / "detector.safetensors", artefacts["detector"])
     about: list[Block] = [
         Heading("This run"),
-        f"Data: {record['data']['credit']}. SHA-256 of its images: {record['data']['sha256']}.",
-        f"tropicortex reproduce {name}, seed {record['seed']}, {record['seconds']} s on {record['hardware']['device']}.",
+        *(f"Data: {data['credit']}. SHA-256 of its images: {data['sha256']}." for data in record["data"]),
+        f"{record['experiment']}, seed {record['seed']}, {record['seconds']} s on {record['hardware']['device']}.",
         *(", ".join(f"{key} = {value}" for key, value in record[part].items()) for part in ("settings", "versions")),
     ]
     write_page(out / "report.html", module.TITLE, [*module.report(results), *about])
 
 
-def _credit(name: str, source: datasets.Source, content: Any) -> str:
-    is_orl = name != "permutation" or [len(images) for images in content] == [10] * 40
-    prefix = "The folder given; its layout is that of " if name == "permutation" else ""
-    return f"{prefix}{source.title}, from {source.credit}" if is_orl else "The folder of faces given"
+def _module(name: str) -> Any:
+    return importlib.import_module(f"experiments.{'papers' if name in NAMES else 'studies'}.{name}")
 
 
 def reproduce(name: str, path: pathlib.Path | None, out: pathlib.Path, seed: int, assignments: Sequence[str]) -> None:
-    """One experiment or "all". Prints a line about each."""
-    modules = {key: importlib.import_module(f"experiments.papers.{key}") for key in (NAMES if name == "all" else [name])}
+    """One experiment, one study, or "all" the papers' experiments. Prints a line about each."""
+    modules = {key: _module(key) for key in (NAMES if name == "all" else [name])}
     configs = configure({key: module.Config() for key, module in modules.items()}, assignments)
     # Whatever is missing should show now, and not ten minutes in.
-    paths = {key: datasets.locate(module.DATA, path, must_be_inside=name == "all") for key, module in modules.items()}
+    sets = {source: None for module in modules.values() for source, _ in module.DATA}
+    paths = {source: datasets.locate(source, path, must_be_inside=len(sets) > 1) for source in sets}
     for module in modules.values():
         getattr(module, "check_requirements", lambda: None)()
     check_writable(out / "results.json")
 
     dictionary, index = None, []
     for key, module in modules.items():
-        started, data = time.perf_counter(), module.load(paths[key])
+        started, data = time.perf_counter(), [load(paths[source]) for source, load in module.DATA]
         shared = {"dictionary": dictionary} if key in _USE_COIL_FEATURES else {}
-        results = module.run(jax.random.key(seed), data.content, configs[key], **shared)
+        results = module.run(jax.random.key(seed), *(loaded.content for loaded in data), configs[key], **shared)
         dictionary = results.get("artefacts", {}).get("dictionary", dictionary)
         record = {"experiment": key, "seed": seed, "settings": dataclasses.asdict(configs[key]), **environment()}
-        record["data"] = {"credit": _credit(key, datasets.SOURCES[module.DATA], data.content), "sha256": data.checksum}
+        record["data"] = [{"credit": loaded.credit, "sha256": loaded.checksum} for loaded in data]
         record["seconds"] = round(time.perf_counter() - started)
         folder = out / key if name == "all" else out
-        _write(key, module, results, record, folder)
+        _write(module, results, record, folder)
         print(f"{key}: {module.summary(results)}\n  {folder / 'report.html'}", flush=True)
         index += [Heading(module.TITLE), module.summary(results), Link("The report", f"{key}/report.html")]
         del data, results

@@ -19,9 +19,18 @@ from hierarchy._preprocess import equalise, resize
 from hierarchy._radial import RadialUnits
 from hierarchy._stage import Cells, Stage
 from hierarchy._training import Trained, constrain, smooth, train
-from hierarchy._units import TanhUnit, Templates, fit_tanh_unit, nearest_template, rbf_units, squared_distances, tanh_unit
+from hierarchy._units import (
+    TanhUnit,
+    Templates,
+    fit_tanh_unit,
+    nearest_template,
+    rbf_units,
+    squared_distances,
+    tanh_unit,
+)
 
 __all__ = [
+    "PRESETS",
     "Activations",
     "Cells",
     "Classifier",
@@ -32,7 +41,6 @@ __all__ = [
     "Learned",
     "LevelCells",
     "Model",
-    "PRESETS",
     "Preset",
     "RadialUnits",
     "Stage",

@@ -12,6 +12,7 @@ from hierarchy._images import as_images, to_grey
 from hierarchy._model import Model, features
 from hierarchy._preprocess import equalise_pixels, resize_pixels, standardise_pixels
 from hierarchy._stage import static
+from tropical._arrays import per_shard
 from tropical._inputs import ArrayLike, check_implementation
 from tropical._operation import Implementation
 
@@ -56,17 +57,25 @@ def planes(classifier: Classifier, pixels: Array, implementation: Any = "auto") 
     colour = pixels.shape[-1] == 3
     model = dataclasses.replace(classifier.model, colour=colour)
     last = features(model, pixels if colour else pixels[..., 0], implementation=implementation)
-    return last if classifier.level_cells is None else jnp.concatenate([last, classifier.level_cells.respond(pixels)], -1)
+    return (
+        last if classifier.level_cells is None else jnp.concatenate([last, classifier.level_cells.respond(pixels)], -1)
+    )
 
 
-def enlarge(classifier: Classifier, images: Array) -> Array:
-    colour = classifier.model.colour
-    return resize_pixels(resize_pixels(images, classifier.size, colour), (SIDE, SIDE), colour)
+def enlarge(classifier: Classifier, images: Array, windows: int = 1) -> Array:
+    """Images, that many windows wide and high, at the training resolution and then at that of the layers."""
+    colour, (height, width) = classifier.model.colour, classifier.size
+    pixels = resize_pixels(images, (windows * height, windows * width), colour)
+    # Bilinear enlargement leaves creases along the rows and columns, which S1 would take for edges.
+    return resize_pixels(pixels, (windows * SIDE, windows * SIDE), colour, "cubic")
 
 
 @jax.jit(static_argnums=2)
 def _describe(classifier: Classifier, images: Array, implementation: str) -> Array:
-    return planes(classifier, normalise(classifier, enlarge(classifier, images)), implementation)
+    def run(images: Array) -> Array:
+        return planes(classifier, normalise(classifier, enlarge(classifier, images)), implementation)
+
+    return per_shard(run, images.ndim - 2 - classifier.model.colour)(images)
 
 
 def flatten(maps: Array) -> Array:
@@ -75,7 +84,10 @@ def flatten(maps: Array) -> Array:
 
 @jax.jit(static_argnums=2)
 def _score(classifier: Classifier, images: Array, implementation: str) -> Array:
-    return classifier.units.logits(flatten(_describe(classifier, images, implementation)))
+    def run(images: Array) -> Array:
+        return classifier.units.logits(flatten(_describe(classifier, images, implementation)))
+
+    return per_shard(run, images.ndim - 2 - classifier.model.colour)(images)
 
 
 def check_classifier(classifier: Any) -> None:
@@ -89,12 +101,16 @@ def _checked(classifier: Any, images: ArrayLike, implementation: str) -> tuple[C
     return classifier, as_images(images, classifier.model.colour), implementation
 
 
-def describe(classifier: Any, images: ArrayLike, *, implementation: Implementation = "auto") -> Float[Array, "*batch h w k"]:
+def describe(
+    classifier: Any, images: ArrayLike, *, implementation: Implementation = "auto"
+) -> Float[Array, "*batch h w k"]:
     """What the classifier's units see of images of any size: C2 after preprocessing, and then any level cells."""
     return _describe(*_checked(classifier, images, implementation))
 
 
-def score(classifier: Any, images: ArrayLike, *, implementation: Implementation = "auto") -> Float[Array, "*batch classes"]:
+def score(
+    classifier: Any, images: ArrayLike, *, implementation: Implementation = "auto"
+) -> Float[Array, "*batch classes"]:
     """Logits for `classifier.classes`, whose softmax is the probability, of images (..., H, W) of any size.
 
     It is differentiable in both arguments, preprocessing included. Steps have surrogate derivatives; see `smooth`.

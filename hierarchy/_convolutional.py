@@ -40,7 +40,9 @@ class Shifts:
 def _layout(count: int, filter_shape: tuple[int, ...], windows: Any) -> Shifts:
     layout = Shifts(filter_shape, windows.shape[1:])
     if windows.ndim != 4 or len(windows) == 0 or filter_shape[2] != windows.shape[3] or min(layout.positions) < 1:
-        raise ValueError(f"Expected windows (P, H, W, C) that can hold filters of shape {filter_shape}, got {windows.shape}.")
+        raise ValueError(
+            f"Expected windows (P, H, W, C) that can hold filters of shape {filter_shape}, got {windows.shape}."
+        )
     if count * np.prod(layout.positions) > _MOST_ATOMS:
         raise ValueError(f"Filters × positions must be at most {_MOST_ATOMS}. Use fewer filters, or smaller windows.")
     return layout

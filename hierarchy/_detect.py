@@ -8,10 +8,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hierarchy._classifier import SIDE, Classifier, check_classifier, class_index, flatten, margin, planes, score
+from hierarchy._classifier import (
+    SIDE,
+    Classifier,
+    check_classifier,
+    class_index,
+    enlarge,
+    flatten,
+    margin,
+    planes,
+    score,
+)
 from hierarchy._images import as_images, to_grey, to_unit_range
 from hierarchy._level_cells import STRIDE
-from hierarchy._preprocess import resize_pixels, standardise_pixels
+from hierarchy._preprocess import standardise_pixels
 from tropical._inputs import ArrayLike, check_scalar
 
 _TILE_WINDOWS = 4  # a tile is this many windows wide, so that every scale runs the same compiled code
@@ -32,7 +42,9 @@ def _crop(image: Array, box: Array, size: tuple[int, int]) -> Array:
     """The square (left, top, side) of (H, W, ...) at `size`."""
     scale = jnp.array(size, image.dtype) / box[2]
     shape = (*size, *image.shape[2:])
-    return jax.image.scale_and_translate(image, shape, (0, 1), scale, -box[1::-1] * scale, "linear", precision="highest")
+    return jax.image.scale_and_translate(
+        image, shape, (0, 1), scale, -box[1::-1] * scale, "linear", precision="highest"
+    )
 
 
 def _normalise_locally(classifier: Classifier, tile: Array) -> Array:
@@ -50,7 +62,7 @@ def _normalise_locally(classifier: Classifier, tile: Array) -> Array:
 def _scan_tile(classifier: Classifier, image: Array, box: Array, index: int) -> Array:
     """The log odds of every window of a tile, from one pass of the layers over it."""
     tile = _crop(image, box, (_TILE_WINDOWS * classifier.size[0], _TILE_WINDOWS * classifier.size[1]))
-    tile = resize_pixels(tile, (_TILE_WINDOWS * SIDE, _TILE_WINDOWS * SIDE), classifier.model.colour)
+    tile = enlarge(classifier, tile, _TILE_WINDOWS)
     maps, cells = planes(classifier, _normalise_locally(classifier, tile)), SIDE // STRIDE
     spans = np.arange(len(maps) - cells + 1)[:, None] + np.arange(cells)
     return margin(classifier.units.logits(flatten(maps[spans[:, None, :, None], spans[None, :, None, :]])), index)
@@ -105,12 +117,16 @@ def detect(
     height, width = image.shape[:2]
     smallest = max(*classifier.size, min(height, width) / 20) if min_size is None else min_size
     check_scalar(smallest, "min_size", positive=True)
-    sides = itertools.takewhile(lambda side: side <= min(height, width), (smallest * _SCALE_STEP**k for k in itertools.count()))
+    sides = itertools.takewhile(
+        lambda side: side <= min(height, width), (smallest * _SCALE_STEP**k for k in itertools.count())
+    )
 
     # Photographs of about the same size share their compiled code.
     margins = [(0, -length % 128) for length in (height, width)] + [(0, 0)] * colour
     padded = to_unit_range(jnp.asarray(np.pad(image, margins, "edge")))
-    windows = np.concatenate([np.zeros((0, 4)), *(_scan(classifier, padded, height, width, side, index) for side in sides)])
+    windows = np.concatenate(
+        [np.zeros((0, 4)), *(_scan(classifier, padded, height, width, side, index) for side in sides)]
+    )
     batches = -(-len(windows) // (_CANDIDATES * _WINDOWS_PER_CANDIDATE)) + 1
     boxes = windows[np.argsort(-windows[:, 3])[: batches * _CANDIDATES], :3]
     filled = np.resize(boxes, (batches, _CANDIDATES, 3)).astype(np.float32)

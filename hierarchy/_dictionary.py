@@ -10,7 +10,7 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
 from hierarchy._encode import as_finite, encode_rows, product
-from tropical._arrays import over_batch
+from tropical._arrays import data_parallel, over_batch
 from tropical._inputs import ArrayLike, as_count, check_implementation, check_scalar
 from tropical._operation import Implementation
 
@@ -81,10 +81,14 @@ def first_features(key: Array, patches: Array, initial: Array | None, count: int
     return drawn if initial is None else project_features(initial.astype(crops.dtype), drawn)
 
 
-def code_statistics(dictionary: Array, patches: Array, sparsity: Array, start: Array, problem: Problem) -> tuple[Array, ...]:
+def code_statistics(
+    dictionary: Array, patches: Array, sparsity: Array, start: Array, problem: Problem
+) -> tuple[Array, ...]:
     """The codes S, each patch's term of Eq. 5, and all that the features' gradient needs: SᵀS and SᵀC."""
     atoms = problem.layout.atoms(dictionary)
-    codes, errors, *_ = encode_rows(atoms, patches, sparsity, start, _CODE_TOLERANCE, _CODE_STEPS, problem.implementation)
+    codes, errors, *_ = encode_rows(
+        atoms, patches, sparsity, start, _CODE_TOLERANCE, _CODE_STEPS, problem.implementation
+    )
     return codes, errors, product(codes.T, codes), product(codes.T, patches)
 
 
@@ -94,7 +98,9 @@ def redraw_dead(key: Array, dictionary: Array, overlap: Array, patches: Array, e
     return jnp.where(dead, draw_features(key, layout.crop(patches), errors, len(dictionary)), dictionary)
 
 
-def improve_features(dictionary: Array, overlap: Array, target: Array, state: Any, problem: Problem) -> tuple[Array, Any]:
+def improve_features(
+    dictionary: Array, overlap: Array, target: Array, state: Any, problem: Problem
+) -> tuple[Array, Any]:
     """Optimiser steps on Eq. 5 for fixed codes, each followed by the projection."""
     scale = jnp.trace(overlap) / len(dictionary) + jnp.finfo(overlap.dtype).tiny
 
@@ -128,7 +134,9 @@ def _learn(
         momentum = jnp.where((objective < search.objective) & (rounds > 0), _MOMENTUM, 0).astype(improved.dtype)
         ahead = project_features(improved + momentum * (improved - search.before_momentum), improved)
         draw_key = jax.random.fold_in(key, rounds)
-        ahead, improved = (redraw_dead(draw_key, x, overlap, patches, errors, problem.layout) for x in (ahead, improved))
+        ahead, improved = (
+            redraw_dead(draw_key, x, overlap, patches, errors, problem.layout) for x in (ahead, improved)
+        )
         return _Search(learned, ahead, improved, codes, objective, state)
 
     def unfinished(search: _Search) -> Array:
@@ -137,8 +145,12 @@ def _learn(
     infinity = jnp.full((), jnp.inf, patches.dtype)
     learned = Learned(initial, jnp.full(max_rounds, infinity), jnp.zeros((), jnp.int32), jnp.zeros((), bool))
     codes = jnp.zeros_like(patches, shape=(len(patches), len(problem.layout.atoms(initial))))
-    search = lax.while_loop(unfinished, one_round, _Search(learned, initial, initial, codes, infinity, problem.optimizer.init(initial)))
-    return search.learned._replace(dictionary=jnp.where(jnp.isnan(search.objective), jnp.nan, search.learned.dictionary))
+    search = lax.while_loop(
+        unfinished, one_round, _Search(learned, initial, initial, codes, infinity, problem.optimizer.init(initial))
+    )
+    return search.learned._replace(
+        dictionary=jnp.where(jnp.isnan(search.objective), jnp.nan, search.learned.dictionary)
+    )
 
 
 @jax.jit(static_argnums=(5, 6, 7))
@@ -159,7 +171,9 @@ def learn_features(
         first = first_features(start_key, patches, initial, n_features, problem.layout)
         return _learn(key, patches, first, sparsity, tolerance, problem, max_rounds)
 
-    return over_batch(learn, patches.ndim - 2)(lax.stop_gradient(patches))
+    return (data_parallel(learn) if patches.ndim == 2 else over_batch(learn, patches.ndim - 2))(
+        lax.stop_gradient(patches)
+    )
 
 
 def as_problem(layout: Any, sparsity: ArrayLike, optimizer: Any, implementation: str) -> Problem:
@@ -210,4 +224,6 @@ def learn_dictionary(
     problem, patches = as_problem(WholePatches(), sparsity, optimizer, implementation), as_patches(patches)
     initial, n_features = as_start(initial, n_features, patches.shape[-1])
     check_scalar(tolerance, "tolerance")
-    return learn_features(key, patches, initial, sparsity, tolerance, n_features, problem, as_count(max_rounds, "max_rounds", 1))
+    return learn_features(
+        key, patches, initial, sparsity, tolerance, n_features, problem, as_count(max_rounds, "max_rounds", 1)
+    )

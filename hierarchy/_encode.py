@@ -69,14 +69,21 @@ def _codes_jvp(max_steps: int, implementation: str, primals: Any, tangents: Any)
         def apply(x: Array) -> Array:
             return jnp.where(active, product(jnp.where(active, x, 0), gram) + 8 * eps * x, x)
 
-        return jax.scipy.sparse.linalg.cg(apply, jnp.where(active, push, 0), tol=8 * eps, maxiter=4 * len(gram))[0]
+        push, start = jnp.where(active, push, 0), jnp.zeros_like(active, gram.dtype)
+        return jax.scipy.sparse.linalg.cg(apply, push, start, tol=8 * eps, maxiter=4 * len(gram))[0]
 
     change = jax.vmap(solve)(codes > 0, tangents[1] - product(codes, tangents[0]))
     return (codes, steps), (change, jax.custom_derivatives.zero_from_primal(steps))
 
 
 def encode_rows(
-    dictionary: Array, patches: Array, sparsity: Array, start: Array, tolerance: Any, max_steps: int, implementation: str
+    dictionary: Array,
+    patches: Array,
+    sparsity: Array,
+    start: Array,
+    tolerance: Any,
+    max_steps: int,
+    implementation: str,
 ) -> Encoding:
     """`encode` for one (K, D) dictionary and (P, D) patches, from the codes `start`."""
     squares = (dictionary**2).sum(1)
@@ -93,7 +100,9 @@ def encode_rows(
 
 
 @jax.jit(static_argnums=(4, 5))
-def _encode(dictionary: Array, patches: Array, sparsity: Array, tolerance: Array, max_steps: int, implementation: str) -> Encoding:
+def _encode(
+    dictionary: Array, patches: Array, sparsity: Array, tolerance: Array, max_steps: int, implementation: str
+) -> Encoding:
     dictionary, patches = promote(dictionary, patches)
     sparsity, tolerance = (jnp.asarray(x).astype(patches.dtype) for x in (sparsity, tolerance))
 

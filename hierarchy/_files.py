@@ -32,7 +32,9 @@ _TYPES: dict[str, Any] = {
 def _encode(value: Any, path: str, tensors: dict[str, np.ndarray]) -> Any:
     if type(value) in _TYPES.values():
         fields = vars(value) if dataclasses.is_dataclass(value) else value._asdict()
-        return {"type": type(value).__name__} | {name: _encode(x, f"{path}/{name}", tensors) for name, x in fields.items()}
+        return {"type": type(value).__name__} | {
+            name: _encode(x, f"{path}/{name}", tensors) for name, x in fields.items()
+        }
     if isinstance(value, tuple | list):
         return [_encode(x, f"{path}/{index}", tensors) for index, x in enumerate(value)]
     if value is None or isinstance(value, bool | int | float | str):

@@ -13,16 +13,17 @@ from hierarchy import _radial as radial
 from hierarchy._augment import Jitter, distort
 from hierarchy._classifier import SIDE, Classifier, describe, enlarge, flatten, normalise, planes
 from hierarchy._dictionary import learn_dictionary
-from hierarchy._images import as_images
+from hierarchy._images import as_images, to_grey, to_unit_range
 from hierarchy._level_cells import LevelCells
 from hierarchy._model import paper_model
 from hierarchy._patches import sample_patches
-from hierarchy._preprocess import resize_pixels
+from hierarchy._preprocess import contrast_above_noise, resize_pixels
 from hierarchy._units import fit_tanh_unit, store_templates
 from tropical._inputs import ArrayLike, check_choice
 
 _BATCH = 500
 _IMAGES_FOR_DICTIONARY = 1000
+_TANH_PRIOR = 7.0  # weight decay, relative to the summed squared error
 _MIRROR_IMPORTANCE = 0.3  # below 1, so that classes which are each other's mirror images stay apart
 
 
@@ -32,6 +33,7 @@ class Preset:
 
     Attributes:
         units: "templates", "tanh" (two classes only) or "radial". The fields after `patches` apply to the last.
+        contrast: The largest factor on the grey levels. Noisy images get less.
         level_share: The variance of the level cells, relative to that of C2. 0 leaves them out.
         examples: How many jittered copies to learn from, but at most `most_copies` of an image, and every image.
         views: How many of those become RBF units.
@@ -65,13 +67,15 @@ PRESETS = {
     ),
     "paper": Preset(units="templates", level_share=0.0),
 }
-PAPER_DETECTOR = Preset(units="tanh", normalisation="equalise", level_share=0.0)
+PAPER_DETECTOR = Preset(units="tanh", normalisation="equalise", contrast=2.0, level_share=0.0)
 
 Progress = Callable[[Sequence[Any], str], Iterable[Any]]
 
 
 @jax.jit(static_argnums=4)
-def _jittered_planes(key: Array, classifier: Classifier, images: Array, strength: Array, jitter: Jitter) -> tuple[Array, Array]:
+def _jittered_planes(
+    key: Array, classifier: Classifier, images: Array, strength: Array, jitter: Jitter
+) -> tuple[Array, Array]:
     keys, pixels = jax.random.split(key, len(images)), enlarge(classifier, images)
     pixels, mirrored = jax.vmap(distort, (0, 0, None, 0))(keys, pixels, jitter, strength)
     return planes(classifier, normalise(classifier, pixels)), mirrored
@@ -80,15 +84,22 @@ def _jittered_planes(key: Array, classifier: Classifier, images: Array, strength
 def _learn_layers(key: Array, blank: Classifier, images: np.ndarray, preset: Preset) -> Classifier:
     choice_key, patch_key, key = jax.random.split(key, 3)
     sample = images[np.asarray(jax.random.permutation(choice_key, len(images)))[:_IMAGES_FOR_DICTIONARY]]
-    patches = sample_patches(patch_key, describe(blank, sample), preset.patches)
-    model = paper_model(learn_dictionary(key, patches, preset.n_features).dictionary, contrast=preset.contrast)
-    classifier = dataclasses.replace(blank, model=dataclasses.replace(model, colour=blank.model.colour))
+    pixels = normalise(blank, to_unit_range(jnp.asarray(sample)))
+    contrast = contrast_above_noise(
+        to_grey(pixels) if pixels.shape[-1] == 3 else pixels[..., 0], preset.contrast, SIDE / max(blank.size)
+    )
+    first_stage = dataclasses.replace(blank.model, contrast=jnp.float32(contrast))
+    patches = sample_patches(patch_key, describe(dataclasses.replace(blank, model=first_stage), sample), preset.patches)
+    second_stage = paper_model(learn_dictionary(key, patches, preset.n_features).dictionary).stages[1]
+    classifier = dataclasses.replace(blank, model=first_stage.then(second_stage))
     if not preset.level_share:
         return classifier
     few_bins = blank.model.colour or preset.normalisation != "none"
     cells = LevelCells(jnp.float32(5), jnp.float32(1), 4 if few_bins else 8)
     variances = np.asarray(describe(dataclasses.replace(classifier, level_cells=cells), sample)).var(0).sum((0, 1))
-    gain = np.sqrt(preset.level_share * (variances[: preset.n_features].sum() + 1) / (variances[preset.n_features :].sum() + 0.01))
+    gain = np.sqrt(
+        preset.level_share * (variances[: preset.n_features].sum() + 1) / (variances[preset.n_features :].sum() + 0.01)
+    )
     return dataclasses.replace(classifier, level_cells=dataclasses.replace(cells, gain=jnp.float32(gain)))
 
 
@@ -107,7 +118,9 @@ def _fit_radial_units(
         slots = start + np.arange(size)
         copy, image = np.divmod(order[slots % len(order)], n)
         strength = (copy > 0).astype(np.float32)
-        maps, mirrored = _jittered_planes(jax.random.fold_in(key, start), classifier, images[image], strength, preset.jitter)
+        maps, mirrored = _jittered_planes(
+            jax.random.fold_in(key, start), classifier, images[image], strength, preset.jitter
+        )
         importance = balance[classes[image]] * (slots < len(order))
         return flatten(maps), classes[image], jnp.where(mirrored, _MIRROR_IMPORTANCE * importance, importance)
 
@@ -137,7 +150,9 @@ def _as_training_set(images: ArrayLike, labels: ArrayLike) -> tuple[np.ndarray, 
     size = min(shape[0], SIDE), min(shape[1], SIDE)
     if size != shape[:2]:
         step = max(1, 2**24 // images[0].size)
-        images = np.concatenate([resize_pixels(images[i : i + step], size, len(shape) == 3) for i in range(0, len(images), step)])
+        images = np.concatenate(
+            [resize_pixels(images[i : i + step], size, len(shape) == 3) for i in range(0, len(images), step)]
+        )
     return images.astype(np.float32) if images.dtype == np.float64 else images, tuple(classes.tolist()), indices
 
 
@@ -170,13 +185,19 @@ def fit(
     check_choice(preset.normalisation, "normalisation", ("none", "equalise", "standardise"))
 
     layer_key, key = jax.random.split(key)
-    first_stage = dataclasses.replace(paper_model(contrast=preset.contrast), colour=images.ndim == 4)
+    first_stage = dataclasses.replace(paper_model(), colour=images.ndim == 4)
     classifier = Classifier(first_stage, None, None, classes, images.shape[1:3], preset.normalisation)
     for _ in progress([None], "Learning the combination features"):
         classifier = _learn_layers(layer_key, classifier, images, preset)
     if preset.units == "radial":
-        return dataclasses.replace(classifier, units=_fit_radial_units(key, classifier, images, indices, preset, progress))
+        return dataclasses.replace(
+            classifier, units=_fit_radial_units(key, classifier, images, indices, preset, progress)
+        )
     starts = progress(range(0, len(images), _BATCH), "Describing the images")
     views = jnp.concatenate([flatten(describe(classifier, images[start : start + _BATCH])) for start in starts])
-    units = fit_tanh_unit(views, indices) if preset.units == "tanh" else store_templates(views, tuple(indices.tolist()))
+    units = (
+        fit_tanh_unit(views, indices, _TANH_PRIOR / len(views))
+        if preset.units == "tanh"
+        else store_templates(views, tuple(indices.tolist()))
+    )
     return dataclasses.replace(classifier, units=units)

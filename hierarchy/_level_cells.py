@@ -24,7 +24,12 @@ class LevelCells:
 
     def respond(self, pixels: Array) -> Array:
         """(..., H, W, channels), with even H and W, to (..., H / 8, W / 8, bins ** channels)."""
-        halved = (pixels[..., ::2, ::2, :] + pixels[..., 1::2, ::2, :] + pixels[..., ::2, 1::2, :] + pixels[..., 1::2, 1::2, :]) / 4
+        halved = (
+            pixels[..., ::2, ::2, :]
+            + pixels[..., 1::2, ::2, :]
+            + pixels[..., ::2, 1::2, :]
+            + pixels[..., 1::2, 1::2, :]
+        ) / 4
         # Bins first and positions last, so that the vector units work along rows of the image.
         levels = jnp.clip(jnp.moveaxis(halved, -1, -3)[..., None, :, :], -0.5, 1.5) * (self.bins - 1)
         centres = jnp.arange(self.bins, dtype=pixels.dtype).reshape((1,) * (levels.ndim - 3) + (-1, 1, 1))
@@ -33,6 +38,8 @@ class LevelCells:
         for channel in range(1, pixels.shape[-1]):
             pairs = joint[..., :, None, :, :] * tuning[..., channel, None, :, :, :]
             joint = pairs.reshape(*pairs.shape[:-4], pairs.shape[-4] * self.bins, *pairs.shape[-2:])
-        down, across = (pooling_weights(n, STRIDE // 2, jnp.asarray(self.sigma, pixels.dtype) / 2) for n in joint.shape[-2:])
+        down, across = (
+            pooling_weights(n, STRIDE // 2, jnp.asarray(self.sigma, pixels.dtype) / 2) for n in joint.shape[-2:]
+        )
         down, across = (weights / weights.sum(1, keepdims=True) for weights in (down, across))
         return self.gain * jnp.sqrt(jnp.einsum("iy,...kyx,jx->...ijk", down, joint, across, precision="highest") + 1e-4)

@@ -11,6 +11,7 @@ from jaxtyping import Float
 
 from hierarchy._images import as_images, to_grey, to_unit_range
 from hierarchy._stage import Cells, Stage, static
+from tropical._arrays import per_shard
 from tropical._inputs import ArrayLike, as_count, as_weights, check_implementation, check_scalar
 from tropical._operation import Implementation
 
@@ -118,10 +119,13 @@ def _input_plane(model: Model, images: Array) -> Array:
 
 @jax.jit(static_argnums=2)
 def _features(model: Model, images: Array, implementation: str) -> Array:
-    x = _input_plane(model, images)
-    for stage in model.stages:
-        x = stage.complex_cells(x, implementation)
-    return x
+    def run(images: Array) -> Array:
+        x = _input_plane(model, images)
+        for stage in model.stages:
+            x = stage.complex_cells(x, implementation)
+        return x
+
+    return per_shard(run, images.ndim - 2 - model.colour)(images)
 
 
 @jax.jit(static_argnums=2)

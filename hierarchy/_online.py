@@ -22,7 +22,9 @@ def _absorb(key: Array, state: Any, patches: Array, sparsity: Array, count: Arra
     kept = (1 - 1 / (1 + _REMEMBERED_SHARE * count)).astype(patches.dtype)
     overlap, target = (kept * old + fresh for old, fresh in zip(statistics, new, strict=True))
     dictionary, optimizer_state = learning.improve_features(dictionary, overlap, target, optimizer_state, problem)
-    dictionary = learning.redraw_dead(jax.random.fold_in(key, count), dictionary, overlap, patches, errors, problem.layout)
+    dictionary = learning.redraw_dead(
+        jax.random.fold_in(key, count), dictionary, overlap, patches, errors, problem.layout
+    )
     return (dictionary, (overlap, target), optimizer_state), errors.mean()
 
 
@@ -50,10 +52,18 @@ def learn_dictionary_online(
     for count, batch in enumerate(map(learning.as_patches, batches)):
         if state is None:
             initial, n_features = learning.as_start(initial, n_features, batch.shape[-1])
-            first = learning.first_features(start_key, jnp.asarray(batch).reshape(-1, batch.shape[-1]), initial, n_features, problem.layout)
-            state = first, (jnp.zeros((n_features, n_features), first.dtype), jnp.zeros_like(first)), optimizer.init(first)
+            first = learning.first_features(
+                start_key, jnp.asarray(batch).reshape(-1, batch.shape[-1]), initial, n_features, problem.layout
+            )
+            state = (
+                first,
+                (jnp.zeros((n_features, n_features), first.dtype), jnp.zeros_like(first)),
+                optimizer.init(first),
+            )
         if batch.shape[1:] != state[0].shape[1:]:
-            raise ValueError(f"Every batch must have shape (P, {state[0].shape[1]}), but batch {count} has {batch.shape}.")
+            raise ValueError(
+                f"Every batch must have shape (P, {state[0].shape[1]}), but batch {count} has {batch.shape}."
+            )
         state, objective = _absorb(key, state, batch.astype(state[0].dtype), sparsity, count, problem)
         history.append(float(objective))  # waiting here keeps the stream from running ahead of the device
     if state is None:

@@ -39,17 +39,24 @@ def place_units(key: Array, views: Array, dimensions: int, sharpness: Array) -> 
         basis = jnp.linalg.qr(product(centred.T, product(centred, basis)))[0]
     spread = 2 * product(centred, basis).var(0).sum()
     projection = basis * jnp.sqrt(sharpness / (spread + 1e-3))
-    units, unit_matrix = RadialUnits(projection, product(views, projection), None), jnp.eye(len(views), dtype=views.dtype)
+    units, unit_matrix = (
+        RadialUnits(projection, product(views, projection), None),
+        jnp.eye(len(views), dtype=views.dtype),
+    )
     root = jnp.linalg.cholesky(units.responses(views) + _STABILISER * unit_matrix)
     return units._replace(weights=solve_triangular(root, unit_matrix, lower=True).T)
 
 
 @jax.jit(static_argnums=4)
-def normal_equations(units: RadialUnits, x: Array, classes: Array, importance: Array, n_classes: int) -> tuple[Array, Array]:
+def normal_equations(
+    units: RadialUnits, x: Array, classes: Array, importance: Array, n_classes: int
+) -> tuple[Array, Array]:
     """One batch's terms of the regression towards 1 for the right class, centred over the classes."""
     whitened = units.logits(x)
     weighted = whitened.T * importance[None]
-    return product(weighted, whitened), product(weighted, jax.nn.one_hot(classes, n_classes, dtype=x.dtype) - 1 / n_classes)
+    return product(weighted, whitened), product(
+        weighted, jax.nn.one_hot(classes, n_classes, dtype=x.dtype) - 1 / n_classes
+    )
 
 
 @jax.jit

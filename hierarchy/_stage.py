@@ -60,7 +60,9 @@ class Stage:
         filters, gamma, theta, sigma = (jnp.asarray(leaf, x.dtype) for leaf in jax.tree.leaves(self))
         down, across = (pooling_weights(size, self.stride, sigma) for size in x.shape[-3:-1])
         implementation = "xla" if self.cells.smooth else implementation
-        (sums,) = _POOLED_SUMS(x, filters, gamma, theta, down, across.T, cells=self.cells, implementation=implementation)
+        (sums,) = _POOLED_SUMS(
+            x, filters, gamma, theta, down, across.T, cells=self.cells, implementation=implementation
+        )
         valid = jnp.isfinite(filters).all() & (gamma < 1) & jnp.isfinite(gamma + theta + sigma) & (sigma != 0)
         return jnp.where(valid, jnp.tanh(sums), jnp.nan)
 
@@ -70,7 +72,9 @@ def filter_responses(x: Float[Array, "h w c"], filters: Array, cells: Cells) -> 
     margins = [(size // 2, size // 2) for size in filters.shape[1:3]]
     padded = jnp.pad(x, [*margins, (0, 0)], "edge" if cells.border == "edge" else "constant")
     layout = "NHWC", "OHWI", "NHWC"
-    q = lax.conv_general_dilated(padded[None], filters, (1, 1), "VALID", dimension_numbers=layout, precision="highest")[0]
+    q = lax.conv_general_dilated(padded[None], filters, (1, 1), "VALID", dimension_numbers=layout, precision="highest")[
+        0
+    ]
     if not cells.rectify:
         return q
     return q * jnp.tanh(q / cells.temperature) if cells.smooth else jnp.abs(q)
@@ -114,5 +118,3 @@ def _pooled_sums(
 
 
 _POOLED_SUMS = Operation(_pooled_sums, (3, 4, 0, 0, 2, 2), "hierarchy._kernels.stage")
-
-

@@ -1,6 +1,7 @@
 """End-to-end training, and the smooth mode."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from hierarchy._classifier import Classifier, check_classifier, class_index, sco
 from hierarchy._dictionary import project_features
 from hierarchy._images import as_images
 from hierarchy._stage import Stage
+from tropical._arrays import data_parallel
 from tropical._inputs import ArrayLike, as_count, check_scalar
 
 _LARGEST_GAMMA, _SMALLEST_SIGMA = 0.99, 0.1
@@ -28,7 +30,9 @@ class Trained(NamedTuple):
 
 
 def _map_stages(change: Callable[[Stage], Stage], tree: Any) -> Any:
-    return jax.tree.map(lambda x: change(x) if isinstance(x, Stage) else x, tree, is_leaf=lambda x: isinstance(x, Stage))
+    return jax.tree.map(
+        lambda x: change(x) if isinstance(x, Stage) else x, tree, is_leaf=lambda x: isinstance(x, Stage)
+    )
 
 
 def smooth(tree: Any, temperature: float = 1.0) -> Any:
@@ -69,16 +73,21 @@ def constrain(tree: Any) -> Any:
     return _map_stages(project, tree)
 
 
-@jax.jit(static_argnums=(4, 5, 6))
-def _train(key: Array, classifier: Classifier, images: Array, classes: Array, optimizer: Any, steps: int, batch_size: int) -> Trained:
-    optimizer = optax.with_extra_args_support(optimizer)
+def _descend(
+    key: Array, classifier: Classifier, images: Array, classes: Array, optimizer: Any, steps: int, batch_size: int
+) -> Trained:
+    # A batch has one image from each of `batch_size` runs, so that each device draws from its own images.
+    runs = min(batch_size, len(images))
+    images, classes = (
+        jnp.concatenate([x, x[: -len(x) % runs]]).reshape(runs, -1, *x.shape[1:]) for x in (images, classes)
+    )
 
     def step(carry: Any, key: Array) -> tuple[Any, Array]:
-        chosen = jax.random.choice(key, len(images), (batch_size,), replace=False) if batch_size < len(images) else slice(None)
+        chosen = jax.random.randint(key, (runs,), 0, images.shape[1])
+        batch, truth = (jax.vmap(lambda run, index: run[index])(x, chosen) for x in (images, classes))
 
         def loss(classifier: Classifier) -> Array:
-            logits = score(classifier, images[chosen])
-            return optax.softmax_cross_entropy_with_integer_labels(logits, classes[chosen]).mean()
+            return optax.softmax_cross_entropy_with_integer_labels(score(classifier, batch), truth).mean()
 
         classifier, state = carry
         value, gradient = jax.value_and_grad(loss)(classifier)
@@ -89,8 +98,22 @@ def _train(key: Array, classifier: Classifier, images: Array, classes: Array, op
     return Trained(classifier, losses)
 
 
+@jax.jit(static_argnums=(4, 5, 6))
+def _train(
+    key: Array, classifier: Classifier, images: Array, classes: Array, optimizer: Any, steps: int, batch_size: int
+) -> Trained:
+    options = {"optimizer": optax.with_extra_args_support(optimizer), "steps": steps, "batch_size": batch_size}
+    return data_parallel(functools.partial(_descend, **options))(key, classifier, images, classes)
+
+
 def train(
-    key: Array, classifier: Any, images: ArrayLike, labels: ArrayLike, optimizer: Any, steps: int = 100, batch_size: int = 64
+    key: Array,
+    classifier: Any,
+    images: ArrayLike,
+    labels: ArrayLike,
+    optimizer: Any,
+    steps: int = 100,
+    batch_size: int = 64,
 ) -> Trained:
     """Lowers the cross-entropy in every parameter with any optax optimiser, applying `constrain` after each step.
 
@@ -100,9 +123,11 @@ def train(
     images = as_images(images, classifier.model.colour)
     if images.ndim != 3 + classifier.model.colour or np.shape(labels) != images.shape[:1] or len(images) == 0:
         raise ValueError(f"Expected n images and n labels, got shapes {images.shape} and {np.shape(labels)}.")
-    if isinstance(labels, jax.core.Tracer):
+    if isinstance(labels, jax.core.Tracer) or not getattr(labels, "is_fully_addressable", True):
         matches = jnp.asarray(labels)[:, None] == np.array(classifier.classes)[None]
         labels = jnp.where(matches.any(1), matches.argmax(1), len(classifier.classes))
     else:
         labels = np.array([class_index(classifier, label) for label in np.asarray(labels).tolist()])
-    return _train(key, classifier, images, labels, optimizer, as_count(steps, "steps", 1), as_count(batch_size, "batch_size", 1))
+    return _train(
+        key, classifier, images, labels, optimizer, as_count(steps, "steps", 1), as_count(batch_size, "batch_size", 1)
+    )

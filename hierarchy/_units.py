@@ -129,10 +129,10 @@ def _minimise(loss: Any, start: Any, steps: int) -> Any:
 def _fit_tanh_unit(x: Array, is_target: Array, decay: Array, steps: int) -> TanhUnit:
     # Uncentred, all weights push the same way at first and the tanh saturates.
     centre = x.mean(0)
-    centred, goal = x - centre[None], jnp.where(is_target, TARGET, -TARGET).astype(x.dtype)
+    goal = jnp.where(is_target, TARGET, -TARGET).astype(x.dtype)
 
     def loss(unit: TanhUnit) -> Array:
-        errors = jnp.tanh(product(centred, unit.weights) + unit.bias) - goal
+        errors = jnp.tanh(product(x, unit.weights) - product(centre, unit.weights) + unit.bias) - goal
         return (errors**2).mean() + decay * (unit.weights**2).sum()
 
     weights, bias = _minimise(loss, TanhUnit(jnp.zeros_like(centre), jnp.zeros_like(centre[0])), steps)

@@ -6,6 +6,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 from jaxtyping import install_import_hook
 
+from tests import named_axes
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
@@ -14,8 +16,10 @@ jax.config.update("jax_numpy_rank_promotion", "raise")
 
 # Named axes are enforced here only. Numba compiles the kernels and part of _howard, and cannot see through the checks.
 ROOT = pathlib.Path(__file__).parents[1]
-modules = [f"{path.parent.name}.{path.stem}" for name in ("tropical", "hierarchy") for path in (ROOT / name).glob("_[a-z]*.py")]
-install_import_hook([name for name in modules if name != "tropical._howard"], "tests.shapes.check_arrays")
+modules = [
+    f"{path.parent.name}.{path.stem}" for name in ("tropical", "hierarchy") for path in (ROOT / name).glob("_[a-z]*.py")
+]
+install_import_hook([name for name in modules if name != "tropical._howard"], f"{named_axes.__name__}.check_arrays")
 
 
 @pytest.fixture(params=["auto", "xla"])

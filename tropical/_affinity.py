@@ -32,7 +32,9 @@ def _contingency_tables(causes: Array, effects: Array, bins: int) -> Array:
     chunks = chunks.reshape(-1, size, 2, n)
 
     def count(chunk: Array) -> Array:
-        left, right = (jax.nn.one_hot(chunk[:, side], bins, dtype=jnp.float32).reshape(size, n * bins) for side in (0, 1))
+        left, right = (
+            jax.nn.one_hot(chunk[:, side], bins, dtype=jnp.float32).reshape(size, n * bins) for side in (0, 1)
+        )
         return jnp.matmul(left.T, right, precision="highest").astype(jnp.int32)
 
     counts, _ = lax.scan(lambda total, chunk: (total + count(chunk), None), count(chunks[0]), chunks[1:])

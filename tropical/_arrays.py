@@ -25,6 +25,20 @@ def per_shard(function: Callable[..., Any], axes: int) -> Callable[..., Any]:
     return run
 
 
+def data_parallel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, which reduces sharded data to one result for all devices, with its collectives left to XLA."""
+
+    def run(*args: Any) -> Any:
+        meshes = [jax.typeof(x).sharding.mesh for x in jax.tree.leaves(args)]
+        mesh = next((mesh for mesh in meshes if mesh.explicit_axes), None)
+        if mesh is None:
+            return function(*args)
+        with jax.sharding.use_abstract_mesh(mesh):
+            return jax.sharding.auto_axes(function, out_sharding=P())(*args)
+
+    return run
+
+
 def over_batch(function: Callable[..., Any], axes: int) -> Callable[..., Any]:
     """`function`, mapped over that many leading axes of all its arguments."""
     for _ in range(axes):

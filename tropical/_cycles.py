@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 
 from tropical._arrays import list_by_position, over_batch
 from tropical._inputs import ArrayLike, as_square, check_choice, check_implementation
-from tropical._karp import karp
+from tropical._karp import MOST_NODES_ON_CHIP, karp
 from tropical._operation import Implementation
 from tropical._policy import chosen_weights
 from tropical._solver import solve
@@ -31,12 +31,15 @@ class Cycle(NamedTuple):
 
 def _by_method(a: Array, method: str, implementation: str) -> Array:
     if method == "karp":
-        return karp(a)
-    if method == "howard" or len(a) > _MOST_NODES_FOR_KARP:
+        return karp(a, implementation)
+    if method == "howard" or len(a) > (MOST_NODES_ON_CHIP if implementation == "mosaic" else _MOST_NODES_FOR_KARP):
         return solve(a, implementation, mean_only=True).mean
     if implementation == "xla":
-        return karp(a)
-    return lax.platform_dependent(a, cpu=lambda a: _by_method(a, "howard", implementation), default=karp)
+        return karp(a, implementation)
+    howard, by_karp = (
+        functools.partial(_by_method, method=name, implementation=implementation) for name in ("howard", "karp")
+    )
+    return lax.platform_dependent(a, cpu=howard, default=by_karp)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1, 2))

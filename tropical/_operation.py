@@ -15,31 +15,36 @@ from jax.interpreters import ad, batching, mlir
 
 from tropical._arrays import per_shard
 
-Implementation = Literal["auto", "xla"]
-IMPLEMENTATIONS = ("auto", "xla")
+Implementation = Literal["auto", "xla", "mosaic"]
+IMPLEMENTATIONS = ("auto", "xla", "mosaic")
 
 
 @dataclasses.dataclass(frozen=True)
 class Operation:
-    """A plain JAX definition, and a CPU kernel that computes the same.
+    """A plain JAX definition, and kernels that compute the same.
 
     Attributes:
         definition: Solves one problem, without batch axes, and returns a tuple of arrays.
         ranks: The rank of each of its operands. Axes in front of these are batch axes, and broadcast.
         kernel: A module with a function `plan`, imported when the operation is first compiled for a CPU.
-        suits_kernel: Given the operands' shapes, with one batch axis, whether the kernel is the faster.
+        suits_kernel: Given the operands' shapes, with one batch axis, whether that kernel is the faster.
+        gpu_kernel: A module like those of `tropical._mosaic`.
     """
 
     definition: Callable[..., Sequence[jax.Array]]
     ranks: tuple[int, ...]
-    kernel: str
+    kernel: str | None = None
     suits_kernel: Callable[..., bool] = lambda *shapes: True
+    gpu_kernel: str | None = None
 
     def __call__(self, *operands: jax.Array, implementation: str, **options: Any) -> Sequence[jax.Array]:
         depth = max(x.ndim - rank for x, rank in zip(operands, self.ranks, strict=True))
         aligned = [x.reshape((1,) * (depth + r - x.ndim) + x.shape) for x, r in zip(operands, self.ranks, strict=True)]
-        run = _by_definition if implementation == "xla" else _operation_p.bind
-        return per_shard(functools.partial(run, operation=self, options=tuple(options.items())), depth)(*aligned)
+        run = functools.partial(_operation_p.bind, mosaic=implementation == "mosaic")
+        run = functools.partial(
+            _by_definition if implementation == "xla" else run, operation=self, options=tuple(options.items())
+        )
+        return per_shard(run, depth)(*aligned)
 
 
 def _batch_shapes(operands: Sequence[Any], operation: Operation) -> list[tuple[int, ...]]:
@@ -56,7 +61,32 @@ def _by_definition(*operands: jax.Array, operation: Operation, options: tuple) -
     return jax.vmap(inner, tuple(axes))(*(x if axis == 0 else x[0] for x, axis in zip(operands, axes, strict=True)))
 
 
-def _by_kernel(*operands: jax.Array, operation: Operation, options: tuple, results: Sequence[Any]) -> list[jax.Array]:
+def _by_cpu_kernel(operands: Sequence[jax.Array], results: Sequence[Any], operation: Operation, options: tuple) -> Any:
+    if not operation.kernel or os.name != "posix" or not operation.suits_kernel(*(x.shape for x in operands)):
+        return None
+    from tropical._kernels.launch import launch
+
+    return launch(importlib.import_module(operation.kernel).plan(*operands, **dict(options)), operands, results)
+
+
+def _by_gpu_kernel(operands: Sequence[jax.Array], results: Sequence[Any], operation: Operation, options: tuple) -> Any:
+    """Mosaic GPU needs Hopper or later, and its interface changes with each version of JAX."""
+    is_hopper = float(getattr(jax.devices()[0], "compute_capability", "9")) >= 9  # no GPU: lowering for another host
+    if not (
+        operation.gpu_kernel and is_hopper and jax.__version__.startswith("0.11.") and operands[0].dtype == "float32"
+    ):
+        return None
+    kernel, definition = (
+        importlib.import_module(operation.gpu_kernel),
+        functools.partial(_by_definition, operation=operation, options=options),
+    )
+    return kernel.run(definition, *operands, **dict(options)) if kernel.supports(*operands, **dict(options)) else None
+
+
+def _by_kernel(
+    *operands: jax.Array, call: Callable[..., Any], results: Sequence[Any], operation: Operation, options: tuple
+) -> Any:
+    """Gives `call` the operands with one batch axis. If it returns None, the definition takes over."""
     shapes = _batch_shapes(operands, operation)
     batch = jnp.broadcast_shapes(*shapes)
     flat = []
@@ -65,14 +95,11 @@ def _by_kernel(*operands: jax.Array, operation: Operation, options: tuple, resul
         # An operand that the whole batch shares is passed once.
         spread = x if math.prod(own) == 1 else jnp.broadcast_to(x, batch + core)
         flat.append(spread.reshape(math.prod(spread.shape[: len(batch)]), *core))
-    if any(x.size == 0 for x in flat) or not operation.suits_kernel(*(x.shape for x in flat)):
-        return _by_definition(*operands, operation=operation, options=options)
-
-    from tropical._kernels import launch
-
-    plan = importlib.import_module(operation.kernel).plan(*flat, **dict(options))
     outputs = [jax.ShapeDtypeStruct((math.prod(batch), *r.shape[len(batch) :]), r.dtype) for r in results]
-    return [x.reshape(r.shape) for x, r in zip(launch.launch(plan, flat, outputs), results, strict=True)]
+    found = call(flat, outputs, operation, options) if all(x.size for x in flat) else None
+    if found is None:
+        return _by_definition(*operands, operation=operation, options=options)
+    return [x.reshape(r.shape) for x, r in zip(found, results, strict=True)]
 
 
 def _can_call_kernels(context: Any) -> bool:
@@ -82,12 +109,13 @@ def _can_call_kernels(context: Any) -> bool:
         one_device = set(axes.manual_axes) == set(axes.mesh.axis_names)
     else:
         one_device = getattr(axes, "num_devices", 1) == 1
-    return one_device and os.name == "posix" and not context.lowering_parameters.for_export
+    return one_device and not context.lowering_parameters.for_export
 
 
-def _lower_for_cpu(ctx: Any, *operands: Any, **params: Any) -> Any:
-    if _can_call_kernels(ctx.module_context):
-        return mlir.lower_fun(functools.partial(_by_kernel, results=ctx.avals_out))(ctx, *operands, **params)
+def _lower(platform: str | None, ctx: Any, *operands: Any, mosaic: bool, **params: Any) -> Any:
+    call = _by_cpu_kernel if platform == "cpu" else _by_gpu_kernel if platform == "cuda" and mosaic else None
+    if call and _can_call_kernels(ctx.module_context):
+        return mlir.lower_fun(functools.partial(_by_kernel, call=call, results=ctx.avals_out))(ctx, *operands, **params)
     return mlir.lower_fun(_by_definition)(ctx, *operands, **params)
 
 
@@ -98,17 +126,12 @@ def _batch(operands: Sequence[Any], axes: Sequence[int | None], **params: Any) -
     return results, [0] * len(results)
 
 
-@jax.jit(static_argnames=("operation", "options"))
-def _evaluate(*operands: jax.Array, operation: Operation, options: tuple) -> Any:
-    return _operation_p.bind(*operands, operation=operation, options=options)
-
-
 def _run_eagerly(*operands: jax.Array, **params: Any) -> Any:
     with jax.disable_jit(False):
-        return _evaluate(*operands, **params)
+        return jax.jit(_operation_p.bind, static_argnames=tuple(params))(*operands, **params)
 
 
-def _jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> Any:
+def _jvp(primals: Sequence[Any], tangents: Sequence[Any], mosaic: bool, **params: Any) -> Any:
     filled = [ad.instantiate_zeros(tangent) for tangent in tangents]
     return jax.jvp(functools.partial(_by_definition, **params), list(primals), filled)
 
@@ -116,8 +139,8 @@ def _jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> Any:
 _operation_p = Primitive("tropicortex_operation")
 _operation_p.multiple_results = True
 _operation_p.def_impl(_run_eagerly)
-_operation_p.def_abstract_eval(lambda *avals, **params: _by_definition.trace(*avals, **params).jaxpr.out_avals)
-mlir.register_lowering(_operation_p, mlir.lower_fun(_by_definition))
-mlir.register_lowering(_operation_p, _lower_for_cpu, platform="cpu")
+_operation_p.def_abstract_eval(lambda *avals, mosaic, **params: _by_definition.trace(*avals, **params).jaxpr.out_avals)
+for _platform in (None, "cpu", "cuda"):
+    mlir.register_lowering(_operation_p, functools.partial(_lower, _platform), platform=_platform)
 batching.primitive_batchers[_operation_p] = _batch
 ad.primitive_jvps[_operation_p] = _jvp

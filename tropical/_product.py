@@ -61,7 +61,7 @@ def _suits_kernel(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
     return max(a[0], b[0]) * a[1] * a[2] * b[2] >= _FEWEST_PAIRS_FOR_KERNEL
 
 
-_PRODUCT = Operation(_product, (2, 2), "tropical._kernels.product", _suits_kernel)
+_PRODUCT = Operation(_product, (2, 2), "tropical._kernels.product", _suits_kernel, "tropical._mosaic.product")
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2, 3))

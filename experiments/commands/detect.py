@@ -46,7 +46,9 @@ def _picture_names(files: Sequence[pathlib.Path]) -> list[str]:
     return list(names.values())
 
 
-def detect(model: pathlib.Path, paths: Sequence[pathlib.Path], out: pathlib.Path, label: str | None, **options: Any) -> None:
+def detect(
+    model: pathlib.Path, paths: Sequence[pathlib.Path], out: pathlib.Path, label: str | None, **options: Any
+) -> None:
     classifier, files = load_classifier(model), list_images(paths)
     target, pictures, rows = _target(classifier.classes, label), [out / name for name in _picture_names(files)], []
     refuse_to_overwrite([out / "boxes.csv", *pictures], [model, *files])
@@ -57,6 +59,9 @@ def detect(model: pathlib.Path, paths: Sequence[pathlib.Path], out: pathlib.Path
         found = hierarchy.detect(classifier, conform(pixels, colour=classifier.model.colour), target, **options)
         with replacing(picture) as draft:
             annotate(pixels, found).save(draft)
-        rows += [(str(file), str(target), score, *np.round(box, 1).tolist()) for box, score in zip(found.boxes, found.scores.tolist(), strict=True)]
+        rows += [
+            (str(file), str(target), score, *np.round(box, 1).tolist())
+            for box, score in zip(found.boxes, found.scores.tolist(), strict=True)
+        ]
         print(f"{file}: {len(found.boxes)} found, drawn in {picture}")
     write_csv(out / "boxes.csv", ["path", "label", "score", "left", "top", "width", "height"], rows)

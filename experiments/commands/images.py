@@ -102,7 +102,9 @@ def predict(model: pathlib.Path, paths: Sequence[pathlib.Path], out: pathlib.Pat
 
     def rows() -> Iterator[tuple[str, str, float]]:
         images = _classifier_inputs(classifier, files, "Classifying")
-        for file, logits in zip(files, _in_batches(lambda x: hierarchy.score(classifier, x), images, len(files)), strict=True):
+        for file, logits in zip(
+            files, _in_batches(lambda x: hierarchy.score(classifier, x), images, len(files)), strict=True
+        ):
             if not np.isfinite(logits).all():
                 raise ValueError(f"{model} gives no finite score for {file}. Its parameters may hold NaN.")
             # In float64, where confident predictions still differ.
@@ -119,7 +121,9 @@ def _model_inputs(model: Any, files: Sequence[pathlib.Path], side: int | None) -
     def prepare(file: pathlib.Path) -> np.ndarray:
         pixels = read_image(file)
         if not side and pixels.shape[:2] != size:
-            raise ValueError(f"{file} differs in size from {files[0]}, and a bare model does not resize. Pass --size 64.")
+            raise ValueError(
+                f"{file} differs in size from {files[0]}, and a bare model does not resize. Pass --size 64."
+            )
         return conform(pixels, (size[0], size[1]), model.colour)
 
     return _decode(files, prepare, "Describing")
@@ -133,12 +137,16 @@ def features(path: pathlib.Path, paths: Sequence[pathlib.Path], out: pathlib.Pat
     elif side:
         raise ValueError(f"--size is for bare models. {path} is a classifier, which resizes by itself.")
     else:
-        rows = _in_batches(lambda x: hierarchy.describe(model, x), _classifier_inputs(model, files, "Describing"), len(files))
+        rows = _in_batches(
+            lambda x: hierarchy.describe(model, x), _classifier_inputs(model, files, "Describing"), len(files)
+        )
     with replacing(out) as draft, zipfile.ZipFile(draft, "w") as archive:
         first = next(rows)
         shape = (len(files), *first.shape)
         with archive.open("features.npy", "w", force_zip64=True) as stream:
-            np.lib.format.write_array_header_1_0(stream, {"descr": first.dtype.str, "fortran_order": False, "shape": shape})
+            np.lib.format.write_array_header_1_0(
+                stream, {"descr": first.dtype.str, "fortran_order": False, "shape": shape}
+            )
             for row in itertools.chain([first], rows):
                 stream.write(row.tobytes())
         with archive.open("paths.npy", "w", force_zip64=True) as stream:

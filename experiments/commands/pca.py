@@ -41,19 +41,31 @@ def _affinities(table: Table, bins: int, binning: Any) -> tuple[Any, list[str]]:
     for row, column in np.argwhere(np.isinf(table.values))[:1]:
         raise ValueError(f"{table.place(row, column)} has no finite value, which a table of samples needs everywhere.")
     if samples < 2 or n * bins > _MOST_BINS:
-        raise ValueError(f"expected two samples or more, and variables × bins of at most {_MOST_BINS:,}; got {samples} and {n} × {bins}.")
-    return tropical.uncertainty_coefficients(table.values, bins, binning), table.columns or [str(j + 1) for j in range(n)]
+        raise ValueError(
+            f"expected two samples or more, and variables × bins of at most {_MOST_BINS:,}; got {samples} and {n} × {bins}."
+        )
+    return tropical.uncertainty_coefficients(table.values, bins, binning), table.columns or [
+        str(j + 1) for j in range(n)
+    ]
 
 
 def pca(
-    path: pathlib.Path, out: pathlib.Path, contents: str | None, count: int | None, bins: int, binning: str, **reading: Any
+    path: pathlib.Path,
+    out: pathlib.Path,
+    contents: str | None,
+    count: int | None,
+    bins: int,
+    binning: str,
+    **reading: Any,
 ) -> None:
     files = {name: out / name for name in ("components.json", "components.csv", "projected.csv")}
     with jax.enable_x64(True), naming(path):
         table, holds_affinities = _read(path, contents, **reading)
         w, names = as_matrix(table) if holds_affinities else _affinities(table, bins, binning)
         found = tropical.pca(w, min(count or len(names), len(names) // 2))
-        projected = None if holds_affinities else np.asarray(tropical.project(found, table.values))[:, : int(found.count)]
+        projected = (
+            None if holds_affinities else np.asarray(tropical.project(found, table.values))[:, : int(found.count)]
+        )
         vectors, values, total, heads, dominants, clique_means = jax.device_get(found)
     refuse_to_overwrite(files.values(), [path])
     if projected is None and files["projected.csv"].exists():
@@ -73,7 +85,11 @@ def pca(
     unused = [name for name, used in zip(names, np.isfinite(vectors).any(0), strict=True) if not used]
     read_as = "affinities" if holds_affinities else "samples"
     write_json(files["components.json"], {"read_as": read_as, "components": components, "in_no_component": unused})
-    members = ((k + 1, float(c["value"]), *pair) for k, c in enumerate(components) for pair in zip(c["variables"], c["offsets"], strict=True))
+    members = (
+        (k + 1, float(c["value"]), *pair)
+        for k, c in enumerate(components)
+        for pair in zip(c["variables"], c["offsets"], strict=True)
+    )
     write_csv(files["components.csv"], ["component", "value", "variable", "offset"], members)
     if projected is not None:
         labels = table.rows or range(1, len(projected) + 1)

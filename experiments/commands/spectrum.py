@@ -50,7 +50,9 @@ def _describe_graph(graph: tropical.Graph) -> dict[str, Any]:
 
 
 def _as_text(found: dict[str, Any]) -> str:
-    lines = [f"Largest {key.replace('_', ' ')}: {found[key]:.12g}" for key in ("cycle_mean", "cycle_ratio") if key in found]
+    lines = [
+        f"Largest {key.replace('_', ' ')}: {found[key]:.12g}" for key in ("cycle_mean", "cycle_ratio") if key in found
+    ]
     if "eigenvalues" in found:
         lines.append("Eigenvalues: " + ", ".join(f"{value:.12g}" for value in found["eigenvalues"]))
     cycle = found["critical_cycle"]
@@ -83,9 +85,15 @@ def spectrum(path: pathlib.Path, as_json: bool, drawing: pathlib.Path | None, **
             raise ValueError("the weights are so large that their sums overflow. Rescale them.")
         if drawing:
             if len(results) > 1 or shape[-1] > _MOST_NODES_DRAWN:
-                raise ValueError(f"--draw takes one graph of up to {_MOST_NODES_DRAWN} nodes, but the shape is {shape}.")
+                raise ValueError(
+                    f"--draw takes one graph of up to {_MOST_NODES_DRAWN} nodes, but the shape is {shape}."
+                )
             refuse_to_overwrite([drawing], [path])
-            _draw(content.to_dense() if isinstance(content, tropical.Graph) else a.reshape(shape[-2:]), results[0], drawing)
+            _draw(
+                content.to_dense() if isinstance(content, tropical.Graph) else a.reshape(shape[-2:]),
+                results[0],
+                drawing,
+            )
     if as_json:
         print(json.dumps(plain(results if len(shape) > 2 else results[0])))
     else:

@@ -2,7 +2,6 @@
 
 import os
 import pathlib
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
@@ -11,7 +10,29 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 MAX_PIXELS = 120_000_000
 SUFFIXES = frozenset(
-    ".apng .avif .bmp .dib .gif .heic .heif .jfif .jp2 .jpe .jpeg .jpg .pbm .pgm .png .pnm .ppm .tga .tif .tiff .webp".split()
+    [
+        ".apng",
+        ".avif",
+        ".bmp",
+        ".dib",
+        ".gif",
+        ".heic",
+        ".heif",
+        ".jfif",
+        ".jp2",
+        ".jpe",
+        ".jpeg",
+        ".jpg",
+        ".pbm",
+        ".pgm",
+        ".png",
+        ".pnm",
+        ".ppm",
+        ".tga",
+        ".tif",
+        ".tiff",
+        ".webp",
+    ]
 )
 _FORMATS = ["AVIF", "BMP", "DIB", "GIF", "JPEG", "JPEG2000", "PNG", "PPM", "TIFF", "WEBP", "TGA"]
 _LUMA = np.float32([0.299, 0.587, 0.114])
@@ -62,7 +83,9 @@ def _pixels(image: Image.Image) -> np.ndarray:
 def read_image(file: pathlib.Path | IO[bytes], name: Any = None) -> np.ndarray:
     """An upright (H, W) or (H, W, 3) array: uint8, or float32 in [0, 1] for deep and transparent images."""
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(file, formats=_FORMATS) as image:
+        # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles it if it is also rotated.
+        stream = file.open("rb") if isinstance(file, pathlib.Path) else file
+        with stream, Image.open(stream, formats=_FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             image.load()
@@ -81,7 +104,10 @@ def conform(pixels: np.ndarray, size: tuple[int, int] | None = None, colour: boo
     scale = np.float32(255 if pixels.dtype == np.uint8 else 1)
     planes = [pixels] if pixels.ndim == 2 else [pixels[..., channel] for channel in range(3)]
     if size is not None and pixels.shape[:2] != size:
-        planes = [np.asarray(Image.fromarray(p.astype(np.float32)).resize(size[::-1], Image.Resampling.BILINEAR)) for p in planes]
+        planes = [
+            np.asarray(Image.fromarray(p.astype(np.float32)).resize(size[::-1], Image.Resampling.BILINEAR))
+            for p in planes
+        ]
     planes = [plane / scale for plane in planes]
     if colour:
         return np.stack(planes * (3 // len(planes)), -1)

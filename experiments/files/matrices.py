@@ -35,12 +35,16 @@ def _check_shape(shape: tuple[int, ...]) -> None:
     if len(shape) < 2 or 0 in shape:
         raise ValueError(f"expected a matrix or a batch of matrices, but the array has shape {shape}.")
     if shape[-1] > MAX_DENSE_NODES or math.prod(shape) > MAX_NUMBERS:
-        raise ValueError(f"shape {shape} is above the limit of {MAX_DENSE_NODES:,} columns and {MAX_NUMBERS:,} numbers.")
+        raise ValueError(
+            f"shape {shape} is above the limit of {MAX_DENSE_NODES:,} columns and {MAX_NUMBERS:,} numbers."
+        )
 
 
 def _check_graph_size(nodes: int, arcs: int) -> None:
     if not 0 < nodes <= MAX_GRAPH_SIZE or arcs > MAX_GRAPH_SIZE:
-        raise ValueError(f"{nodes:,} nodes and {arcs:,} arcs are outside the limits of 1 to {MAX_GRAPH_SIZE:,} of each.")
+        raise ValueError(
+            f"{nodes:,} nodes and {arcs:,} arcs are outside the limits of 1 to {MAX_GRAPH_SIZE:,} of each."
+        )
 
 
 def _npy_shape(stream: IO[bytes]) -> tuple[int, ...]:
@@ -97,7 +101,9 @@ def _read_dimacs(text: str, nodes: int, count: int) -> Graph:
         if not all(node.is_integer() and 1 <= node <= nodes for node in (source, target)):
             raise ValueError(f"row {number}: nodes are numbered from 1 to {nodes}, got {line[:60]!r}.")
         if not (weight < math.inf and 0 <= transit < math.inf):
-            raise ValueError(f"row {number}: expected a finite weight and a transit time of 0 or more, got {line[:60]!r}.")
+            raise ValueError(
+                f"row {number}: expected a finite weight and a transit time of 0 or more, got {line[:60]!r}."
+            )
         arcs.append((source - 1, target - 1, weight, transit))
     if len(arcs) != count:
         raise ValueError(f"its 'p' line announces {count} arcs, but it has {len(arcs)}. It may be truncated.")
@@ -125,7 +131,9 @@ def read_numbers(path: pathlib.Path, square: bool, array: str | None = None, **r
             found = _read_npz(path, array)
         elif (text := _read_text(path)).lstrip()[:14].lower() == "%%matrixmarket":
             found = _read_matrix_market(text)
-        elif problem := re.match(r"(?:[ \t]*(?:c.*)?\r?\n)*[ \t]*p[ \t]+\S+[ \t]+(\d+)[ \t]+(\d+)\s*(?:[acn]|\Z)", text):
+        elif problem := re.match(
+            r"(?:[ \t]*(?:c.*)?\r?\n)*[ \t]*p[ \t]+\S+[ \t]+(\d+)[ \t]+(\d+)\s*(?:[acn]|\Z)", text
+        ):
             found = _read_dimacs(text, *map(int, problem.groups()))
         else:
             found = parse_table(text, square, **reading)

@@ -54,7 +54,11 @@ def _split_off_preamble(rows: list[_Row]) -> tuple[list[_Row], list[_Row]]:
 
     def is_data(row: _Row) -> bool:
         words = sum(map(_is_word, row.cells))
-        return any(map(is_number, row.cells)) and not row.cells[0].startswith("#") and (len(row.cells) == width or not words)
+        return (
+            any(map(is_number, row.cells))
+            and not row.cells[0].startswith("#")
+            and (len(row.cells) == width or not words)
+        )
 
     start = next((index for index, row in enumerate(rows) if is_data(row)), 0)
     while start and not any(map(_is_word, rows[start - 1].cells[1:])) and len(rows[start - 1].cells) == width:
@@ -105,7 +109,7 @@ def _has_row_labels(header: list[str] | None, body: list[_Row], square: bool) ->
     if header is None or not all(side):
         return False
     width = max(len(_trim(row.cells)) for row in body)
-    if not header[0] or len(header) == width - 1 or header[1:] == side or (square and len(header) == len(side) + 1):
+    if not header[0] or len(header) == width - 1 or header[1:] == side or (square and len(header) == len(body) + 1):
         return True
     if not square and len(side) > 2 and _counts_up(side):
         raise ValueError(f"the first column may number the rows, or be a variable. {_ASK_FOR_LABELS}")
@@ -131,8 +135,14 @@ def _interpret(rows: list[_Row], delimiter: str, square: bool, decimal: str | No
     preamble, body = _split_off_preamble(rows)
     _check_widths(body)
     width = max(len(_trim(row.cells)) for row in body)
-    headers = [_trim(row.cells[row.cells[0] == "#" and delimiter == " " :]) for row in preamble]
-    headers = [cells for cells in headers if max(2, width - 1) <= len(cells) <= len(body[0].cells)]
+    headers = [
+        _trim([row.cells[0].lstrip("# "), *row.cells[1:]][row.cells[0] == "#" and delimiter == " " :])
+        for row in preamble
+    ]
+    side = [row.cells[0] for row in body if any(row.cells)]
+    # A header may lack the corner above the row labels, as R writes it.
+    shortest = max(2, width - (_counts_up(side) or any(map(_is_word, side))))
+    headers = [cells for cells in headers if shortest <= len(cells) <= len(body[0].cells)]
     header = headers[-1] if headers and labels not in ("none", "rows") else None
     if header is None and (labels in ("columns", "both") if labels else _starts_with_header(body)):
         top = next(index for index, row in enumerate(body) if any(row.cells))
@@ -142,7 +152,9 @@ def _interpret(rows: list[_Row], delimiter: str, square: bool, decimal: str | No
     skip = int(labels in ("rows", "both") if labels else _has_row_labels(header, body, square))
     names = None
     if header is not None:
-        has_corner = skip and (len(header) >= width and (len(header) != sum(any(row.cells) for row in body) or not header[0] or not square))
+        has_corner = skip and (
+            len(header) >= width and (len(header) != sum(any(row.cells) for row in body) or not header[0] or not square)
+        )
         names = header[1:] if has_corner else header
         names = names if len(names) >= width - skip and all(names) else None  # otherwise it was a title
     if square:
@@ -150,14 +162,20 @@ def _interpret(rows: list[_Row], delimiter: str, square: bool, decimal: str | No
     else:
         body, left, right = [row for row in body if any(row.cells)], skip, skip + len(names) if names else width
 
-    places = ((f"row {row.line}, column {j + 1}", row.cells[j]) for row in body for j in range(left, min(right, len(row.cells))))
+    places = (
+        (f"row {row.line}, column {j + 1}", row.cells[j])
+        for row in body
+        for j in range(left, min(right, len(row.cells)))
+    )
     decimal = decimal or decimal_mark(places, delimiter)
     values = np.full((len(body), right - left), -np.inf)
     for i, row in enumerate(body):
         numbers = [to_number(cell, decimal) for cell in row.cells[left:right]]
         if None in numbers:
             j = left + numbers.index(None)
-            raise ValueError(f"row {row.line}, column {j + 1}: {row.cells[j][:40]!r} is not a number with a decimal {decimal}.")
+            raise ValueError(
+                f"row {row.line}, column {j + 1}: {row.cells[j][:40]!r} is not a number with a decimal {decimal}."
+            )
         values[i, : len(numbers)] = numbers
     return Table(values, [row.cells[0] for row in body] if skip else None, names, [row.line for row in body], left + 1)
 
@@ -171,7 +189,9 @@ def parse_table(text: str, square: bool, decimal: str | None = None, labels: str
     delimiters = [mark for mark in "\t;," if any(len(row.cells) > 1 for row in _split(ending, mark)[-1:])][:1]
     errors = []
     # Commas may also be decimal marks in a table that uses spaces.
-    for delimiter in delimiters + [" "] * (not delimiters or (delimiters == [","] and ", " not in ending and " " in ending)):
+    for delimiter in delimiters + [" "] * (
+        not delimiters or (delimiters == [","] and ", " not in ending and " " in ending)
+    ):
         try:
             return _interpret(_split(text, delimiter), delimiter, square, decimal, labels)
         except (ValueError, csv.Error) as error:

@@ -1,1 +1,1 @@
-"""One module for each experiment: `Config`, `load`, a jitted `core`, `run` and `report`."""
+"""One module for each experiment: `DATA`, `Config`, a jitted `core`, `run` and `report`."""

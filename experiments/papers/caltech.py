@@ -17,7 +17,8 @@ from experiments.papers import three_layers
 from experiments.progress import track
 from experiments.report import Block
 
-TITLE, DATA = "Caltech: max-plus PCA on bags of SIFT words", "caltech"
+TITLE = "Caltech: max-plus PCA on bags of SIFT words"
+DATA = [("caltech", datasets.caltech)]
 PAPER = {
     "Planes": (20.10, 18.98, 14.83),
     "Cars": (6.88, 6.88, 6.50),
@@ -35,9 +36,6 @@ class Config(three_layers.LayerSettings):
     vocabulary_sample: int = 30_000
     lloyd_steps: int = 10
     splits: int = 8
-
-
-load = datasets.caltech
 
 
 def check_requirements() -> None:

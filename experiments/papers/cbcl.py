@@ -17,20 +17,25 @@ from experiments.metrics import detection
 from experiments.papers.protocol import ModelSettings, coil_dictionary
 from experiments.progress import step, track
 from experiments.report import Block, Plot, Table
+from hierarchy._augment import distort
 
-TITLE, DATA = "CBCL: face detection with one unit", "cbcl"
-_METHODS = {"unit": "One tanh unit on C2", "svm": "Polynomial SVM on pixels"}
+TITLE = "CBCL: face detection with one unit"
+DATA = [("cbcl", datasets.cbcl)]
+_METHODS = {
+    "unit": "One tanh unit on C2",
+    "jittered_unit": "The same, with jittered training copies",
+    "svm": "Polynomial SVM on pixels",
+}
 _VALIDATION_SHARE = 0.25
 
 
 @dataclasses.dataclass(frozen=True)
 class Config(ModelSettings):
+    contrast: float = 2.0  # equalising about doubles the contrast of a face, and this takes that back
+    jittered_copies: int = 2
     decays: tuple[float, ...] = (0.001, 0.01, 0.1, 1.0)
     degrees: tuple[int, ...] = (2, 3)
     costs: tuple[float, ...] = (0.1, 1.0, 10.0)
-
-
-load = datasets.cbcl
 
 
 def is_validation(is_face: Any) -> Any:
@@ -39,10 +44,14 @@ def is_validation(is_face: Any) -> Any:
 
 
 @jax.jit(static_argnums=(3, 4))
-def core(key: Array, images: Array, dictionary: Array, labels: tuple[bool, ...], config: Config) -> tuple[Any, Array]:
-    """The detector and its weight decay, which is chosen on the validation images. Nothing in it is random."""
+def core(
+    key: Array, images: Array, dictionary: Array, labels: tuple[bool, ...], config: Config
+) -> tuple[dict[str, Any], Array]:
+    """The two detectors, and their weight decay, which is chosen on the validation images."""
     is_face, held = np.array(labels), is_validation(np.array(labels))
-    blank = hierarchy.Classifier(config.model(dictionary), None, None, ("face", "non-face"), images.shape[1:], "equalise")
+    blank = hierarchy.Classifier(
+        config.model(dictionary), None, None, ("face", "non-face"), images.shape[1:], "equalise"
+    )
     x = hierarchy.describe(blank, images).reshape(len(images), -1)
 
     def validation_error(decay: Array) -> Array:
@@ -51,8 +60,21 @@ def core(key: Array, images: Array, dictionary: Array, labels: tuple[bool, ...],
 
     decays = jnp.array(config.decays)
     decay = decays[jax.lax.map(validation_error, decays).argmin()]
-    # The unit's positive side is the second class.
-    return dataclasses.replace(blank, units=jax.tree.map(jnp.negative, hierarchy.fit_tanh_unit(x, is_face, decay))), decay
+
+    def jittered(pair: tuple[Array, Array]) -> Array:
+        copy, _ = distort(
+            pair[0], hierarchy.resize(pair[1], datasets.SIZE), hierarchy.PRESETS["detector"].jitter, jnp.ones(())
+        )
+        return hierarchy.describe(dataclasses.replace(blank, size=datasets.SIZE), copy).ravel()
+
+    originals = jnp.tile(images, (config.jittered_copies, 1, 1))
+    more = jax.lax.map(jittered, (jax.random.split(key, len(originals)), originals), batch_size=256)
+
+    def detector(x: Array) -> hierarchy.Classifier:
+        # The unit's positive side is the second class.
+        return dataclasses.replace(blank, units=hierarchy.fit_tanh_unit(x, np.resize(~is_face, len(x)), decay))
+
+    return {"unit": detector(x), "jittered_unit": detector(jnp.concatenate([x, more]))}, decay
 
 
 def polynomial_svm(train: np.ndarray, is_face: np.ndarray, test: np.ndarray, config: Config) -> tuple[np.ndarray, dict]:
@@ -65,7 +87,10 @@ def polynomial_svm(train: np.ndarray, is_face: np.ndarray, test: np.ndarray, con
         return (scale * unknown @ known[svm.support_].T + 1) ** degree @ svm.dual_coef_[0] + svm.intercept_
 
     grid = list(itertools.product(config.degrees, config.costs))
-    aucs = [roc_auc_score(is_face[held], scores(train[~held], is_face[~held], train[held], *x)) for x in track(grid, "Tuning the SVM")]
+    aucs = [
+        roc_auc_score(is_face[held], scores(train[~held], is_face[~held], train[held], *x))
+        for x in track(grid, "Tuning the SVM")
+    ]
     degree, cost = grid[np.argmax(aucs)]
     return scores(train, is_face, test, degree, cost), {"degree": degree, "cost": cost}
 
@@ -78,32 +103,40 @@ def log_odds(classifier: Any, images: np.ndarray, label: Any) -> np.ndarray:
 def run(key: Array, data: dict[str, Any], config: Config, dictionary: Any = None) -> dict[str, Any]:
     (train, is_face), (test, truth) = data["train"], data["test"]
     with step("Training and testing the unit"):
-        detector, decay = core(key, train, coil_dictionary() if dictionary is None else dictionary, tuple(is_face.tolist()), config)
-        unit_scores = log_odds(detector, test, "face")
-    svm_scores, chosen = polynomial_svm(train, is_face, test, config)
-    order = np.argsort(unit_scores)
+        detectors, decay = core(
+            key, train, coil_dictionary() if dictionary is None else dictionary, tuple(is_face.tolist()), config
+        )
+        scores = {name: log_odds(detector, test, "face") for name, detector in detectors.items()}
+    scores["svm"], chosen = polynomial_svm(train, is_face, test, config)
+    order = np.argsort(scores["unit"])
     hardest = {"Faces missed": test[order[truth[order]][:12]], "False alarms": test[order[~truth[order]][::-1][:12]]}
     return {
-        "detection": {"unit": detection(truth, unit_scores), "svm": detection(truth, svm_scores)},
+        "detection": {name: detection(truth, scores[name]) for name in _METHODS},
         "chosen_on_validation": {"decay": decay} | chosen,
-        "artefacts": {"detector": detector, "hardest": hardest},
+        "artefacts": {"detector": detectors["jittered_unit"], "hardest": hardest},
     }
 
 
 def summary(results: dict[str, Any]) -> str:
-    unit, svm = results["detection"].values()
-    return f"AUC {unit['auc']:.3f} and {unit['found']['1%']:.0f}% found at 1% false alarms (SVM: {svm['auc']:.3f}, {svm['found']['1%']:.0f}%)"
+    figures = [f"{found['auc']:.3f} ({found['found']['1%']:.0f}%)" for found in results["detection"].values()]
+    return "AUC (found at 1% false alarms): the unit {}, with jittered copies {}, the SVM {}".format(*figures)
 
 
 def report(results: dict[str, Any]) -> list[Block]:
     scores = {_METHODS[name]: found for name, found in results["detection"].items()}
     rates = [f"Found at {rate} false alarms" for rate in results["detection"]["unit"]["found"]]
-    rows = [[name, f"{found['auc']:.3f}", *(f"{x:.1f}%" for x in found["found"].values())] for name, found in scores.items()]
+    rows = [
+        [name, f"{found['auc']:.3f}", *(f"{x:.1f}%" for x in found["found"].values())] for name, found in scores.items()
+    ]
     chosen = ", ".join(f"{name} {float(value):g}" for name, value in results["chosen_on_validation"].items())
     return [
         "The paper finds the unit competitive with a polynomial SVM; the values of its Fig. 2c are not available. "
-        f"Chosen on a quarter of the training images: {chosen}. The unit is saved as detector.safetensors.",
+        f"Chosen on a quarter of the training images: {chosen}. The paper has no jittered copies, which "
+        "are shifted, scaled, turned and mirrored at random. That unit is saved as detector.safetensors.",
         Table(["Method", "AUC", *rates], rows),
-        Plot(plots.roc_curves({name: found["roc"] for name, found in scores.items()}), "Fig. 2c, and on a logarithmic axis."),
+        Plot(
+            plots.roc_curves({name: found["roc"] for name, found in scores.items()}),
+            "Fig. 2c, and on a logarithmic axis.",
+        ),
         Plot(plots.picture_rows(results["artefacts"]["hardest"]), "The unit's worst mistakes."),
     ]

@@ -16,7 +16,8 @@ from experiments.papers.protocol import VIEWS_PER_TURN, ModelSettings, coil_dict
 from experiments.progress import track
 from experiments.report import Block, Plot, Table
 
-TITLE, DATA = "COIL-100 in clutter", "coil100"
+TITLE = "COIL-100 in clutter"
+DATA = [("coil100", datasets.coil100)]
 _METHODS = {"c2": "C2, nearest template", "c1": "C1, nearest template", "pixels": "Pixels, nearest neighbour"}
 _BACKDROP_LEVEL = 0.16  # the turntable is nearly black
 
@@ -30,13 +31,12 @@ class Config(ModelSettings):
     repeats: int = 10
 
 
-load = datasets.coil100
-
-
 def silhouettes(images: Any) -> np.ndarray:
     """Where each view of (objects, views, height, width) shows its object."""
     within_view = ndimage.generate_binary_structure(2, 1)[None, None]
-    bright = ndimage.binary_closing(np.asarray(images) > _BACKDROP_LEVEL, within_view) | (np.asarray(images) > _BACKDROP_LEVEL)
+    bright = ndimage.binary_closing(np.asarray(images) > _BACKDROP_LEVEL, within_view) | (
+        np.asarray(images) > _BACKDROP_LEVEL
+    )
     return np.array([[ndimage.binary_fill_holes(view) for view in turn] for turn in bright])
 
 
@@ -81,12 +81,17 @@ def run(key: Array, images: Any, config: Config, dictionary: Any = None) -> dict
         raise ValueError(f"objects must lie between 2 and {len(images) - 1}, to leave some for the clutter.")
     dictionary = coil_dictionary() if dictionary is None else dictionary
     images, masks, keys = jnp.asarray(images), jnp.asarray(silhouettes(images)), jax.random.split(key, config.repeats)
-    draws = [jax.device_get(core(key, images, masks, dictionary, config)) for key in track(list(keys), "Drawing scenes")]
+    draws = [
+        jax.device_get(core(key, images, masks, dictionary, config)) for key in track(list(keys), "Drawing scenes")
+    ]
     accuracy = {
         views: {name: mean_interval([draw[name][index] for draw in draws]) for name in _METHODS}
         for index, views in enumerate(config.views)
     }
-    return {"accuracy": accuracy, "artefacts": {"examples": np.asarray(scenes(keys[0], images, masks, config))[:3, ::9]}}
+    return {
+        "accuracy": accuracy,
+        "artefacts": {"examples": np.asarray(scenes(keys[0], images, masks, config))[:3, ::9]},
+    }
 
 
 def summary(results: dict[str, Any]) -> str:
@@ -96,7 +101,9 @@ def summary(results: dict[str, Any]) -> str:
 
 def report(results: dict[str, Any]) -> list[Block]:
     accuracy = results["accuracy"]
-    rows = [[label, *(show_interval(scores[name], "") for scores in accuracy.values())] for name, label in _METHODS.items()]
+    rows = [
+        [label, *(show_interval(scores[name], "") for scores in accuracy.values())] for name, label in _METHODS.items()
+    ]
     lines = {label: [scores[name][0] for scores in accuracy.values()] for name, label in _METHODS.items()}
     examples = {f"Object {index + 1}": row for index, row in enumerate(results["artefacts"]["examples"])}
     return [

@@ -16,7 +16,8 @@ from experiments.papers.protocol import LearningSettings, split_views
 from experiments.progress import track
 from experiments.report import Block, Heading, Plot, Table
 
-TITLE, DATA = "COIL-100: recognition from a few views", "coil100"
+TITLE = "COIL-100: recognition from a few views"
+DATA = [("coil100", datasets.coil100)]
 PAPER = {"c1": 72, "c2": 79}
 _METHODS = {
     "c2": "C2, nearest template",
@@ -35,9 +36,6 @@ _GRIDS = {
 class Config(LearningSettings):
     views: tuple[int, ...] = (4, 8, 18, 36)
     grid_search: bool = True
-
-
-load = datasets.coil100
 
 
 def _accuracy(model: Any, train: Array, test: Array) -> Array:
@@ -62,7 +60,9 @@ def sweep(dictionary: Array | None, images: Array, config: Config, layer: str) -
     train, test = split_views(4)
     grid = dict(zip(_GRIDS[layer], jnp.meshgrid(*map(jnp.array, _GRIDS[layer].values()), indexing="ij"), strict=True))
     train, test = images[:, train], images[:, test[::3]]
-    scores = jax.lax.map(lambda point: _accuracy(config.model(dictionary, **point), train, test), jax.tree.map(jnp.ravel, grid))
+    scores = jax.lax.map(
+        lambda point: _accuracy(config.model(dictionary, **point), train, test), jax.tree.map(jnp.ravel, grid)
+    )
     return scores.reshape([len(values) for values in _GRIDS[layer].values()])
 
 
@@ -111,14 +111,21 @@ def report(results: dict[str, Any]) -> list[Block]:
         "The percentage of the other views that is recognised, in grey. Features are learned from the training views only.",
         Table(["Method", "The paper, 4 views", *(f"{count} views" for count in views)], rows),
         "The paper's other values for Fig. 2a, SNoW's among them, are not available: its text does not give them.",
-        Plot(plots.curves(views, lines, "Training views", "Recognised (%)", [(4, x) for x in PAPER.values()]), "Fig. 2a."),
+        Plot(
+            plots.curves(views, lines, "Training views", "Recognised (%)", [(4, x) for x in PAPER.values()]), "Fig. 2a."
+        ),
         Heading("The layers"),
-        Plot(plots.layers(*results["artefacts"]["example"]), "One view through the hierarchy. Four planes of each layer."),
+        Plot(
+            plots.layers(*results["artefacts"]["example"]), "One view through the hierarchy. Four planes of each layer."
+        ),
         Heading("The combination features"),
         Plot(plots.combination_features(results["artefacts"]["dictionary"]), "Strokes show the 5×5×4 weights on C1."),
         Plot(plots.curves(range(1, len(objective) + 1), {"Eq. 5": objective}, "Round", "E"), "Learning the features."),
     ]
     for layer, grid in results["grid_search"].items():
         caption = "Recognised (%), from four views. These are test views, so no setting was chosen from this map."
-        blocks += [Heading(f"Grid search for {layer.upper()}"), Plot(plots.heat_maps(grid["accuracy"], grid["axes"]), caption)]
+        blocks += [
+            Heading(f"Grid search for {layer.upper()}"),
+            Plot(plots.heat_maps(grid["accuracy"], grid["axes"]), caption),
+        ]
     return blocks

@@ -15,7 +15,8 @@ from experiments.papers.protocol import ModelSettings, coil_dictionary
 from experiments.progress import step
 from experiments.report import Block, Plot, Table
 
-TITLE, DATA = "ORL: face recognition with the features from COIL", "orl"
+TITLE = "ORL: face recognition with the features from COIL"
+DATA = [("orl", datasets.orl)]
 PAPER = {"c2": 96}
 _METHODS = {"c2": "C2, nearest template", "c1": "C1, nearest template", "pixels": "Pixels, nearest neighbour"}
 
@@ -24,9 +25,6 @@ _METHODS = {"c2": "C2, nearest template", "c1": "C1, nearest template", "pixels"
 class Config(ModelSettings):
     training_views: int = 5
     splits: int = 20
-
-
-load = datasets.orl
 
 
 def random_split(key: Array, people: int, images: int, training_views: int) -> list[Array]:
@@ -70,7 +68,12 @@ def summary(results: dict[str, Any]) -> str:
 
 def report(results: dict[str, Any]) -> list[Block]:
     rows = [
-        [label, PAPER.get(name, "–"), show_interval(results["accuracy"][name], ""), f"{np.std(results['splits'][name]):.1f}"]
+        [
+            label,
+            PAPER.get(name, "–"),
+            show_interval(results["accuracy"][name], ""),
+            f"{np.std(results['splits'][name]):.1f}",
+        ]
         for name, label in _METHODS.items()
     ]
     splits = {label: results["splits"][name] for name, label in _METHODS.items()}

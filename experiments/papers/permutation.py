@@ -18,7 +18,8 @@ from experiments.papers import three_layers
 from experiments.progress import track
 from experiments.report import Block, Plot
 
-TITLE, DATA = "The permutation test of face recognition", "orl"
+TITLE = "The permutation test of face recognition"
+DATA = [("orl", datasets.faces)]
 PAPER = {"Grey levels": (63.5, 64.9, 65.7), "Gabor": (70.9, 71.0, 73.4), "LBP": (75.1, 75.8, 78.1)}
 _LBP_REGIONS, _LBP_PATTERNS = 7, 59
 _MOST_SPARE_IMAGES = 1000
@@ -28,9 +29,6 @@ _MOST_SPARE_IMAGES = 1000
 class Config(three_layers.LayerSettings):
     images_per_person: int = 4
     draws: int = 10_000
-
-
-load = datasets.faces
 
 
 def preprocess(images: np.ndarray) -> np.ndarray:
@@ -95,20 +93,28 @@ def run(key: Array, people: list[np.ndarray], config: Config) -> dict[str, Any]:
     tested = [images[:count] for images in shuffled if len(images) >= count]
     if len(tested) < 2 or count < 2:
         raise ValueError(f"The test needs two people or more with {max(count, 2)} images each, in a subfolder each.")
-    spare = rng.permutation(np.concatenate([x[count:] if len(x) >= count else x for x in shuffled]))[:_MOST_SPARE_IMAGES]
+    spare = rng.permutation(np.concatenate([x[count:] if len(x) >= count else x for x in shuffled]))[
+        :_MOST_SPARE_IMAGES
+    ]
     n_tested, learn_apart = len(tested) * count, len(spare) > config.principal_components
     images = preprocess(np.concatenate([*tested, spare] if learn_apart else tested))
     train = np.arange(n_tested if learn_apart else 0, len(images))
     results = {}
-    for name, describe in track(list(zip(PAPER, (np.asarray, gabor_magnitudes, lbp_histograms), strict=True)), "Testing"):
+    for name, describe in track(
+        list(zip(PAPER, (np.asarray, gabor_magnitudes, lbp_histograms), strict=True)), "Testing"
+    ):
         base = np.array([describe(image).ravel() for image in images], np.float32)
         rates, deviations, sizes = jax.device_get(core(key, base, train, n_tested, config))
-        results[name] = three_layers.compare(rates, sizes[None], config, mean_interval) | {"deviation": deviations[0, 0]}
+        results[name] = three_layers.compare(rates, sizes[None], config, mean_interval) | {
+            "deviation": deviations[0, 0]
+        }
     return {
         "recognised": results,
         "paper": PAPER,
         "people": len(tested),
-        "layers_learned_on": f"{len(spare)} images outside the test" if learn_apart else "the tested images, without labels",
+        "layers_learned_on": f"{len(spare)} images outside the test"
+        if learn_apart
+        else "the tested images, without labels",
         "artefacts": {"examples": images[: 2 * count] / 255},
     }
 

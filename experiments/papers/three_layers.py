@@ -88,7 +88,10 @@ def compare(scores: Any, sizes: Any, settings: LayerSettings, interval: Any) -> 
             name: interval(x[f"maxplus {binning}"] - x[f"random {binning}"]) for name, x, binning in readings
         },
         "components": {
-            binning: {"count": (own > 0).sum(1).mean(), "sizes": dict(zip(*np.unique(own[own > 0], return_counts=True), strict=True))}
+            binning: {
+                "count": (own > 0).sum(1).mean(),
+                "sizes": dict(zip(*np.unique(own[own > 0], return_counts=True), strict=True)),
+            }
             for binning, own in zip(settings.binnings, np.moveaxis(np.asarray(sizes), 1, 0), strict=True)
         },
     }
@@ -113,18 +116,30 @@ def report(results: dict[str, Any], paper: dict[str, tuple[float, ...]], unit: s
     """The tables and plots for `compare`'s results, by data set or by representation."""
     binnings = list(next(iter(results.values()))["components"])
     columns = ["", "Base", "+ PCA", "+ max-plus PCA", "+ random groups instead", "Max-plus minus PCA (95% interval)"]
-    blocks: list[Block] = [Heading("The paper"), Table(columns[:4], [[name, *row] for name, row in paper.items()]), _SCALE_MEANINGS]
+    blocks: list[Block] = [
+        Heading("The paper"),
+        Table(columns[:4], [[name, *row] for name, row in paper.items()]),
+        _SCALE_MEANINGS,
+    ]
     for scale in SCALES:
         reading = f"{scale}, {binnings[0]}"
         rows = [
-            [name, *(f"{x:.1f}" for x in main_figures(result, scale)), show_interval(result["maxplus_minus_pca"][reading])]
+            [
+                name,
+                *(f"{x:.1f}" for x in main_figures(result, scale)),
+                show_interval(result["maxplus_minus_pca"][reading]),
+            ]
             for name, result in results.items()
         ]
         blocks += [Heading(f"Here: {reading}"), Table(columns, rows)]
     blocks.append(Heading("Every reading"))
     for entry, other in (("maxplus_minus_pca", "PCA alone"), ("maxplus_minus_random", "random groups")):
-        figure = plots.intervals({name: result[entry] for name, result in results.items()}, f"Change in the {unit} (points)")
-        blocks.append(Plot(figure, f"Max-plus PCA against {other}: paired 95% intervals, not corrected for their number."))
+        figure = plots.intervals(
+            {name: result[entry] for name, result in results.items()}, f"Change in the {unit} (points)"
+        )
+        blocks.append(
+            Plot(figure, f"Max-plus PCA against {other}: paired 95% intervals, not corrected for their number.")
+        )
 
     def describe(found: dict[str, Any]) -> str:
         return f"{found['count']:.1f}, of {min(found['sizes'])} to {max(found['sizes'])}"

@@ -19,7 +19,16 @@ def plan(gram: Any, drive: Any, start: Any, least_move: Any, max_steps: int) -> 
 
 @kernel()
 def descend(
-    first: int, last: int, gram: Any, drive: Any, start: Any, least_move: Any, codes: Any, steps: Any, state: Any, limit: int
+    first: int,
+    last: int,
+    gram: Any,
+    drive: Any,
+    start: Any,
+    least_move: Any,
+    codes: Any,
+    steps: Any,
+    state: Any,
+    limit: int,
 ) -> None:
     """The rows of `state` are the residual drive, the negated codes and the size of each possible move."""
     k, real = gram.shape[1], gram.dtype.type

@@ -144,7 +144,9 @@ def _pool(
             for i in range(0, width, narrow):
                 total = zeros
                 for y in range(bands[row, 0], bands[row, 1]):
-                    fired = simd.load(active, k * active.shape[1] + y * width + i, active.shape[1], n_features - k, narrow, zeros)
+                    fired = simd.load(
+                        active, k * active.shape[1] + y * width + i, active.shape[1], n_features - k, narrow, zeros
+                    )
                     total = simd.add_product(total, fired, simd.full(down[row, y], 1, narrow))
                 simd.store(columns, k * columns.shape[1] + i, columns.shape[1], n_features - k, narrow, total)
         for j in range(0, n_columns, narrow):
@@ -152,7 +154,9 @@ def _pool(
             for k in range(0, n_features, 8):
                 total = zeros
                 for i in range(bands[n_rows + j, 0], bands[n_rows + j + count - 1, 1]):
-                    sums = simd.spread_column(columns, k * columns.shape[1] + i, columns.shape[1], n_features - k, zeros)
+                    sums = simd.spread_column(
+                        columns, k * columns.shape[1] + i, columns.shape[1], n_features - k, zeros
+                    )
                     total = simd.add_product(total, sums, simd.load(across, i * n_columns + j, 0, 1, count, blank))
                 simd.store(cells, k * narrow, narrow, n_features - k, narrow, total)
             for lane in range(count):

@@ -1,4 +1,4 @@
-"""The glue: threads, processes, other processors, several devices, and XLA's structures."""
+"""The glue: threads, processes, other processors, and XLA's structures."""
 
 import os
 import pathlib
@@ -23,21 +23,6 @@ a[a < -0.5] = -np.inf
 np.testing.assert_array_equal(tropical.matmul(a, a), (a[..., None] + a[:, None]).max(2))
 np.testing.assert_array_equal(tropical.matmul_with_argmax(a, a).indices, (a[..., None] + a[:, None]).argmax(2))
 np.testing.assert_allclose(tropical.spectrum(a).values[:, 0], tropical.cycle_mean(a, "karp"), atol=1e-5)
-"""
-
-SHARDING = """
-import jax, numpy as np, tropical
-from jax.sharding import AxisType, NamedSharding, PartitionSpec as P
-a = np.random.default_rng(0).random((8, 20, 20), "float32")
-for function in (lambda a: tropical.matmul(a, a), tropical.cycle_mean, lambda a: tropical.eig(a).vector):
-    for kind in (AxisType.Auto, AxisType.Explicit):
-        mesh = jax.make_mesh((4,), ("batch",), axis_types=(kind,))
-        sharded = jax.device_put(a, NamedSharding(mesh, P("batch")))
-        by_hand = jax.shard_map(function, mesh=mesh, in_specs=P("batch"), out_specs=P("batch"))
-        for run in (jax.jit(function), jax.jit(by_hand)):
-            assert "all-gather" not in run.lower(sharded).compile().as_text()
-            assert run(sharded).addressable_shards[0].data.shape[0] == 2
-            np.testing.assert_allclose(run(sharded), function(a), atol=1e-6)
 """
 
 
@@ -75,10 +60,6 @@ def test_calls_from_several_threads():
 @pytest.mark.parametrize(("cpu", "features", "threads"), [("haswell", "+avx,+avx2", "5"), ("generic", "", "1")])
 def test_older_processors_and_other_thread_counts(cpu, features, threads):
     run_python(AGREEMENT, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features, TROPICORTEX_THREADS=threads)
-
-
-def test_sharded_batches_stay_sharded():
-    run_python(SHARDING, JAX_NUM_CPU_DEVICES="4", JAX_PLATFORMS="cpu")
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")

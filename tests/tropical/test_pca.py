@@ -73,6 +73,13 @@ def test_uncertainty_coefficients_are_equation_16(samples):
     assert_allclose(tropical.uncertainty_coefficients(x, bins=7), expected, atol=1e-5)
 
 
+def test_directed_affinities_follow_activity_from_view_to_view():
+    x = np.random.default_rng(0).random((2000, 5))
+    w = tropical.uncertainty_coefficients(x, following=np.roll(x, 1, 1))
+    assert_allclose(w, np.roll(np.eye(5), 1, 1), atol=0.02)
+    assert np.isfinite(tropical.pca(w).vectors[0]).all()
+
+
 def test_equal_frequency_bins_are_symmetric_and_nan_stays_in_its_variable():
     x = np.random.default_rng(0).exponential(size=(200, 4)).cumsum(1)
     w = tropical.uncertainty_coefficients(x, binning="frequency")

@@ -1,22 +1,11 @@
-"""Chooses what the first paper leaves open, without looking at COIL-100's test views or at ORL.
+"""Faces cut from the Caltech photographs: data to choose settings on, which is neither ORL nor CBCL's test set."""
 
-Run it as `python -m experiments.papers.open_settings DATA_FOLDER`. It needs COIL-20 and the Caltech faces.
-"""
-
-import itertools
-import pathlib
-import sys
-
-import jax
 import numpy as np
 import skimage.data
 import skimage.feature
 
-import hierarchy
 from experiments import datasets
 from experiments.files.images import conform
-from experiments.metrics import nearest_view_accuracy
-from experiments.papers.protocol import VIEWS_PER_TURN, LearningSettings, split_views
 
 # Runs of file numbers in the Caltech faces that show one sitter. Model-labelled.
 _SITTINGS = (
@@ -45,26 +34,3 @@ def portraits(photos: list[np.ndarray]) -> np.ndarray:
 
     sittings = ([crop(photos[i], *box) for i in range(a - 1, b) if (box := boxes[i])] for a, b in _SITTINGS)
     return np.array([crops[:_PER_SITTER] for crops in sittings])
-
-
-def error(features: jax.Array, training_sets: list[np.ndarray]) -> float:
-    views = np.arange(features.shape[1])
-    scores = [nearest_view_accuracy(features[:, train], features[:, np.setdiff1d(views, train)]) for train in training_sets]
-    return 100 - float(np.mean(scores))
-
-
-def main(folder: pathlib.Path) -> None:
-    objects, faces = datasets.coil20(folder).content, portraits(datasets.caltech(folder).content["faces"])
-    rng = np.random.default_rng(0)
-    turns = [(split_views(4)[0] + offset) % VIEWS_PER_TURN for offset in range(0, VIEWS_PER_TURN, 6)]
-    draws = [rng.permutation(_PER_SITTER)[:5] for _ in range(20)]
-    print("Gabor size, contrast, error on COIL-20, error on the faces, their product (the criterion)")
-    for size, contrast in itertools.product((3, 5, 7), (1.0, 2.0, 4.0, 8.0)):
-        settings = LearningSettings(gabor_size=size, contrast=contrast)
-        model = settings.model(settings.learn(jax.random.key(0), objects).dictionary)
-        errors = error(hierarchy.features(model, objects), turns), error(hierarchy.features(model, faces), draws)
-        print(f"{size}  {contrast:g}  {errors[0]:.1f}  {errors[1]:.1f}  {errors[0] * errors[1]:.0f}")
-
-
-if __name__ == "__main__":
-    main(pathlib.Path(sys.argv[1]))

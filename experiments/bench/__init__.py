@@ -1,0 +1,1 @@
+"""`tropicortex bench`: our operations beside their peers, in one run."""

@@ -1,0 +1,75 @@
+"""Times the cases, checks their answers and prints the ratios."""
+
+import pathlib
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+
+from experiments.bench import algebra, spectral, vision
+from experiments.bench.cases import Case, Peer, timed
+from experiments.report import environment, write_json
+
+GROUPS = {
+    group.__name__: group
+    for group in (
+        *(algebra.product, algebra.closure, algebra.algebra),
+        *(spectral.cycles, spectral.spectra, spectral.graphs, spectral.pca),
+        *(vision.coding, vision.features, vision.files),
+    )
+}
+_SECONDS_PER_SIDE, _MOST_REPEATS = 0.7, 30
+
+
+def _best(run: Peer) -> tuple[Any, float, float]:
+    """The answer, the first time and the best time. Only a call that takes seconds is not repeated."""
+    answer, first = run()
+    times, start = [first], time.perf_counter()
+    while (
+        first < 6 and len(times) < _MOST_REPEATS and (len(times) < 3 or time.perf_counter() - start < _SECONDS_PER_SIDE)
+    ):
+        times.append(run()[1])
+    return answer, first, min(times)
+
+
+def measure(case: Case, missing: set[str]) -> dict[str, Any]:
+    """One row of figures. Peers that are not installed are added to `missing`."""
+    answer, first, best = _best(timed(case.function, *jax.device_put(case.arguments)))
+    peers, disagreeing = {}, []
+    for name, peer in case.peers.items():
+        try:
+            theirs, _, peers[name] = _best(peer)
+        except ImportError as error:
+            missing.add(str(error.name))
+            continue
+        if not case.agree(answer, theirs):
+            disagreeing.append(name)
+    return {"name": case.name, "first": first, "seconds": best, "peers": peers, "disagreeing": disagreeing}
+
+
+def _line(row: dict[str, Any]) -> str:
+    line = f"{row['name']:<52}{row['first'] * 1e3:>9.0f}{row['seconds'] * 1e3:>11.3f}"
+    if not row["peers"]:
+        return line
+    peer, seconds = min(row["peers"].items(), key=lambda item: item[1])
+    verdict = f"DIFFERS from {', '.join(row['disagreeing'])}" if row["disagreeing"] else "agrees"
+    return f"{line}{seconds * 1e3:>11.3f}{seconds / row['seconds']:>8.2f}×  {peer}; {verdict}"
+
+
+def run_benchmarks(names: Sequence[str], out: pathlib.Path | None) -> None:
+    if unknown := [name for name in names if name not in GROUPS]:
+        raise ValueError(f"There is no benchmark {unknown[0]!r}. Choose from: {', '.join(GROUPS)}.")
+    about, rows, missing = environment(), [], set[str]()
+    print("{device}, {machine}, {cores} cores".format(**about["hardware"]), f"JAX {jax.__version__}", sep=", ")
+    print(f"{'Times in ms':<52}{'First':>9}{'Best':>11}{'Peer':>11}{'Ratio':>9}  Best peer")
+    for name in names or GROUPS:
+        for case in GROUPS[name]():
+            rows.append(measure(case, missing))
+            print(_line(rows[-1]), flush=True)
+    if missing:
+        print(f"Peers that are not installed: {', '.join(sorted(missing))}. See docs/performance.md.")
+    if out:
+        write_json(out, about | {"cases": rows})
+    if wrong := [row["name"] for row in rows if row["disagreeing"]]:
+        raise ValueError(f"Answers differ from a peer's in: {'; '.join(wrong)}.")

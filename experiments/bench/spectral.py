@@ -1,0 +1,119 @@
+"""Benchmarks of cycle means, spectra, sparse graphs and max-plus PCA."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+import tropical
+from experiments.bench import cycle_peers
+from experiments.bench.cases import Case, against_plain_jax, close, timed, uniform
+
+
+def _dense_peers(a: np.ndarray) -> dict[str, Any]:
+    # Karp's O(n³) and its variant never win above this size, and take minutes.
+    names = [name for name in cycle_peers.ALGORITHMS if a.shape[-1] <= 32 or name in ("LEMON Howard", "Boost")]
+    return {name: functools.partial(cycle_peers.cycle_means, a, name) for name in names}
+
+
+def cycles() -> Iterator[Case]:
+    for batch, n in [(20_000, 8), (4000, 17), (2000, 32), (200, 100), (4, 1000)]:
+        a = uniform(batch, n, n)
+        yield Case(f"cycle_mean, {batch} of n = {n}", tropical.cycle_mean, (a,), _dense_peers(a))
+    a = np.where(uniform(500, 101, 101)[:, 1:, 1:] < 0.04, uniform(500, 100, 100), np.float32(-np.inf))
+    yield Case("cycle_mean, 500 of n = 100, 4 arcs a node", tropical.cycle_mean, (a,), _dense_peers(a))
+    for batch, n in [(1000, 8), (200, 32), (20, 100), (1, 400)]:
+        a = jax.device_put(uniform(batch, n, n))
+        karp = functools.partial(tropical.cycle_mean, method="karp")
+        peers = {"plain Howard": timed(tropical.cycle_mean, a, "howard", implementation="xla")}
+        yield Case(f"cycle_mean by Karp, {batch} of n = {n}", karp, (a,), peers)
+
+
+def spectra() -> Iterator[Case]:
+    """Each beside `cycle_mean`, the least that it could cost."""
+    for batch, n in [(1, 8), (2000, 32), (2, 500)]:
+        a, size = jax.device_put(uniform(batch, n, n)), f"{batch} of n = {n}"
+        means = {
+            "critical_cycle": lambda found: found.mean,
+            "eig": lambda found: found.value,
+            "spectrum": lambda found: found.values[:, 0],
+            "cycle_time": lambda found: found.rates[:, 0],
+            "critical_graph": lambda found: found.mean,
+            "eigenspace": lambda found: found.value,
+        }
+        for name, mean in means.items():
+            agree = functools.partial(lambda ours, theirs, mean: close(mean(ours), theirs), mean=mean)
+            yield Case(
+                f"{name}, {size}",
+                getattr(tropical, name),
+                (a,),
+                {"our cycle_mean": timed(tropical.cycle_mean, a)},
+                agree,
+            )
+        yield against_plain_jax(f"cyclicity, {size}", tropical.cyclicity, a)
+        yield against_plain_jax(f"min_cycle_mean, {size}", tropical.min_cycle_mean, a)
+        yield against_plain_jax(
+            f"estimate_cycle_mean, {size}", functools.partial(tropical.estimate_cycle_mean, steps=20), a
+        )
+        gradient = jax.jit(
+            jax.grad(lambda a, **how: tropical.cycle_mean(a, **how).sum()), static_argnames="implementation"
+        )
+        yield against_plain_jax(f"gradient of cycle_mean, {size}", gradient, a)
+
+
+def _arcs() -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    rng = np.random.default_rng(0)
+    for n, m in [(300, 1000), (10_000, 30_000), (3000, 60_000), (50_000, 200_000), (250_000, 1_000_000)]:
+        ring, (source, target) = np.arange(n), rng.integers(0, n, (2, m - n))
+        yield f"random, {n} nodes", np.r_[ring, source], np.r_[np.roll(ring, 1), target]
+    for side in (130, 500):
+        grid = np.arange(side**2).reshape(side, side)
+        yield "torus", np.tile(grid.ravel(), 2), np.r_[np.roll(grid, 1, 0).ravel(), np.roll(grid, 1, 1).ravel()]
+
+
+def graphs() -> Iterator[Case]:
+    rng = np.random.default_rng(1)
+    for shape, source, target in _arcs():
+        weight, size = rng.integers(1, 10_000, len(source)), f"{len(source)} arcs, {shape}"
+        for kind, transit, peer in (
+            ("mean", None, "LEMON Howard"),
+            ("ratio", rng.integers(1, 30, len(source)), "Boost"),
+        ):
+            graph = tropical.Graph(source, target, weight, transit)
+            peers = {peer: functools.partial(cycle_peers.cycle_ratio, graph, peer)}
+            yield Case(f"cycle {kind}, {size}", tropical.cycle_ratio, (graph,), peers)
+        if len(source) in (1000, 1_000_000):
+            yield Case(
+                f"critical_arcs, {size}",
+                tropical.critical_arcs,
+                (graph,),
+                peers,
+                lambda ours, theirs: close(ours.ratio, theirs),
+            )
+
+
+def _greedy_over_boost(w: np.ndarray) -> tuple[np.ndarray, float]:
+    """The peer's solve time on each remainder. It is given our cycles, so it pays nothing for finding the nodes."""
+    found, hollow = jax.device_get(tropical.pca(w)), np.where(np.eye(w.shape[-1], dtype=bool), -np.inf, w)
+    values, seconds = np.full(found.values.shape, -np.inf), 0.0
+    for index, matrix in enumerate(hollow):
+        for k in range(found.count[index]):
+            free = ~np.isfinite(found.vectors[index, :k]).any(0)
+            values[index, k], spent = cycle_peers.cycle_means(matrix[free][:, free], "Boost")
+            seconds += spent
+    return values, seconds
+
+
+def pca() -> Iterator[Case]:
+    for batch, n, symmetric in [(1, 20, False), (100, 100, False), (100, 100, True)]:
+        w = uniform(batch, n, n)
+        w = w + w.swapaxes(1, 2) if symmetric else w
+        peers = {"greedy loop over Boost": functools.partial(_greedy_over_boost, w)}
+        name = f"pca, {batch} of n = {n}{', symmetric' * symmetric}"
+        yield Case(name, tropical.pca, (w,), peers, lambda ours, theirs: close(ours.values, theirs))
+    for samples, n in [(100, 10), (20_000, 100)]:
+        x = uniform(samples, n)
+        yield Case(f"uncertainty_coefficients, {samples} × {n}", tropical.uncertainty_coefficients, (x,), {})
+        yield against_plain_jax(f"project, {samples} × {n}", tropical.project, tropical.pca(uniform(n, n)), x)

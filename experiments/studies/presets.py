@@ -1,0 +1,131 @@
+"""How well the presets do, and what each of their parts adds."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+from skimage.feature import hog
+from sklearn.model_selection import GridSearchCV
+from sklearn.svm import LinearSVC
+
+import hierarchy
+from experiments import datasets
+from experiments.files.images import conform
+from experiments.metrics import detection
+from experiments.papers.cbcl import log_odds
+from experiments.papers.orl import random_split
+from experiments.papers.protocol import split_views
+from experiments.progress import track
+from experiments.report import Block, Table
+
+TITLE = "The presets, and what their parts add"
+DATA = [
+    ("coil100", functools.partial(datasets.coil100, colour=True)),
+    ("orl", datasets.orl),
+    ("caltech", datasets.caltech),
+    ("cbcl", datasets.cbcl),
+]
+_TARGETS = {
+    "COIL grey": "91",
+    "COIL colour": "98",
+    "ORL": "98",
+    "Photographs": "above HOG",
+    "CBCL AUC": "97.5",
+    "CBCL at 1%": "80",
+}
+
+Split = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True)
+class Config:
+    orl_splits: int = 20
+    photo_splits: int = 3
+    ablations: bool = True
+
+
+def _variants(preset: hierarchy.Preset, two_classes: bool) -> dict[str, Any]:
+    change = functools.partial(dataclasses.replace, preset)
+    return {
+        "The preset": preset,
+        "Without mirrored copies": change(jitter=preset.jitter._replace(mirror=0.0)),
+        "Without any jitter": change(jitter=hierarchy.Jitter()),
+        "Without level cells": change(level_share=0.0),
+        "With the paper's units, and no jitter": change(units="tanh" if two_classes else "templates"),
+        "The paper preset": "paper",
+    }
+
+
+def _split(images: np.ndarray, train: Any, test: Any) -> Split:
+    owners = np.arange(len(images))[:, None]
+    parts = [images[owners, np.asarray(chosen)] for chosen in (train, test)]
+    (a, b), (c, d) = ((x.reshape(-1, *x.shape[2:]), np.repeat(owners, x.shape[1])) for x in parts)
+    return a, b, c, d
+
+
+def _random_splits(key: Array, images: np.ndarray, training_views: int, count: int) -> Iterator[Split]:
+    for split_key in jax.random.split(key, count):
+        yield _split(images, *random_split(split_key, len(images), images.shape[1], training_views))
+
+
+def _accuracy(
+    key: Array, preset: Any, train: np.ndarray, labels: np.ndarray, test: np.ndarray, truth: np.ndarray
+) -> float:
+    classifier = hierarchy.fit(key, train, labels, preset)
+    return 100 * np.mean(
+        np.concatenate([hierarchy.predict(classifier, test[i : i + 1000]) for i in range(0, len(test), 1000)]) == truth
+    )
+
+
+def _hog_accuracy(train: np.ndarray, labels: np.ndarray, test: np.ndarray, truth: np.ndarray) -> float:
+    train, test = (np.array([hog(image, cells_per_block=(2, 2)) for image in x]) for x in (train, test))
+    return 100 * GridSearchCV(LinearSVC(), {"C": [0.01, 0.1, 1, 10]}, cv=3).fit(train, labels).score(test, truth)
+
+
+def run(key: Array, coil: np.ndarray, orl: np.ndarray, caltech: dict, cbcl: dict, config: Config) -> dict[str, Any]:
+    # The presets were chosen on the photographs with even numbers.
+    count = min(map(len, caltech.values())) // 2
+    photos = np.array(
+        [[conform(image, datasets.SIZE) for image in images[1::2][:count]] for images in caltech.values()]
+    )
+    tasks = {
+        "COIL grey": lambda: [_split(np.asarray(hierarchy.to_grey(coil)), *split_views(4))],
+        "COIL colour": lambda: [_split(coil, *split_views(4))],
+        "ORL": lambda: _random_splits(key, orl, 5, config.orl_splits),
+        "Photographs": lambda: _random_splits(key, photos, 15, config.photo_splits),
+    }
+    recognizers, detectors = (
+        _variants(hierarchy.PRESETS[name], name == "detector") for name in ("recognizer", "detector")
+    )
+    scores: dict[str, dict[str, float]] = {}
+    for name in track(list(recognizers)[: None if config.ablations else 1], "Fitting each variant to every task"):
+        scores[name] = {
+            task: np.mean([_accuracy(key, recognizers[name], *x) for x in splits()]) for task, splits in tasks.items()
+        }
+        test, truth = cbcl["test"]
+        found = detection(truth, log_odds(hierarchy.fit(key, *cbcl["train"], detectors[name]), test, True))
+        scores[name] |= {"CBCL AUC": 100 * found["auc"], "CBCL at 1%": found["found"]["1%"]}
+    scores["A linear SVM on HOG"] = {
+        "Photographs": np.mean([_hog_accuracy(*split) for split in tasks["Photographs"]()])
+    }
+    return {"percent": scores}
+
+
+def summary(results: dict[str, Any]) -> str:
+    return ", ".join(f"{task} {value:.1f}%" for task, value in results["percent"]["The preset"].items())
+
+
+def report(results: dict[str, Any]) -> list[Block]:
+    rows = [
+        [name, *(f"{row[task]:.1f}" if task in row else "" for task in _TARGETS)]
+        for name, row in results["percent"].items()
+    ]
+    return [
+        "In percent. COIL-100 has 4 training views, ORL 5, and the six Caltech sets 15 photographs each. CBCL uses the "
+        "detector preset, and its last column is the share of faces found at 1% false alarms.",
+        Table(["", *_TARGETS], [["Target", *_TARGETS.values()], *rows]),
+    ]

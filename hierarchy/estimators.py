@@ -1,0 +1,131 @@
+"""Sparse coding, the hierarchy's features and its classifier for scikit-learn. `import hierarchy` does not load this."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+import hierarchy
+from hierarchy._images import as_images
+from hierarchy._preprocess import contrast_above_noise
+from tropical.estimators import FloatTransformer
+
+_BATCH = 512
+
+
+def _key(random_state: Any) -> jax.Array:
+    return jax.random.key(check_random_state(random_state).randint(2**31 - 1))
+
+
+def _images(X: Any, shape: tuple[int, ...] | None) -> np.ndarray:
+    X = np.asarray(X)
+    if X.ndim == 2 and (shape is None or np.prod(shape) != X.shape[1]):
+        raise ValueError(f"X has shape {X.shape}. Pass images (n, height, width), or rows with a matching image_shape.")
+    return X.reshape(len(X), *shape) if X.ndim == 2 and shape else X
+
+
+def _in_batches(function: Any, model: Any, images: np.ndarray) -> np.ndarray:
+    return np.concatenate([function(model, images[start : start + _BATCH]) for start in range(0, len(images), _BATCH)])
+
+
+class NonnegativeSparseCoding(FloatTransformer):
+    """`learn_dictionary` and `encode`.
+
+    Attributes:
+        components_: The dictionary, (components, features).
+        history_: Eq. 5 after each round.
+    """
+
+    def __init__(
+        self, n_components: int = 100, sparsity: float = 0.1, max_rounds: int = 200, random_state: Any = 0
+    ) -> None:
+        self.n_components, self.sparsity, self.max_rounds, self.random_state = (
+            n_components,
+            sparsity,
+            max_rounds,
+            random_state,
+        )
+
+    def fit(self, X: Any, y: Any = None) -> "NonnegativeSparseCoding":
+        X = self._table(X, reset=True)
+        with jax.enable_x64(X.dtype == np.float64):
+            learned = hierarchy.learn_dictionary(
+                _key(self.random_state), X, self.n_components, self.sparsity, max_rounds=self.max_rounds
+            )
+            self.components_, self.history_ = (
+                np.array(learned.dictionary),
+                np.array(learned.history)[: int(learned.rounds)],
+            )
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        X = self._table(X, reset=False)
+        with jax.enable_x64(X.dtype == np.float64):
+            return np.array(hierarchy.encode(self.components_.astype(X.dtype), X, self.sparsity).codes)
+
+
+class HierarchyFeatures(TransformerMixin, BaseEstimator):
+    """Learns combination features from images, and turns each image into its flattened C2.
+
+    X is (n, H, W) or (n, H, W, 3), or has flattened rows of `image_shape`. The result is `model_`.
+    """
+
+    def __init__(
+        self,
+        n_features: int = 100,
+        sparsity: float = 0.1,
+        image_shape: tuple[int, ...] | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_features, self.sparsity, self.image_shape, self.random_state = (
+            n_features,
+            sparsity,
+            image_shape,
+            random_state,
+        )
+
+    def fit(self, X: Any, y: Any = None) -> "HierarchyFeatures":
+        images, (patch_key, key) = _images(X, self.image_shape), jax.random.split(_key(self.random_state))
+        sample = as_images(images[:: 1 + len(images) // 1000], colour=images.ndim == 4)
+        contrast = contrast_above_noise(
+            jnp.asarray(hierarchy.to_grey(sample) if images.ndim == 4 else sample), hierarchy.Preset().contrast
+        )
+        first_stage = dataclasses.replace(hierarchy.paper_model(contrast=contrast), colour=images.ndim == 4)
+        patches = hierarchy.sample_patches(patch_key, _in_batches(hierarchy.features, first_stage, images), 10_000)
+        dictionary = hierarchy.learn_dictionary(key, patches, self.n_features, self.sparsity).dictionary
+        self.model_ = first_stage.then(hierarchy.paper_model(dictionary).stages[1])
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return _in_batches(hierarchy.features, self.model_, _images(X, self.image_shape)).reshape(len(X), -1)
+
+
+class HierarchyClassifier(ClassifierMixin, BaseEstimator):
+    """`fit`, `score` and `predict`, on X as for `HierarchyFeatures`. The pytree is `classifier_`."""
+
+    def __init__(
+        self, preset: Any = "recognizer", image_shape: tuple[int, ...] | None = None, random_state: Any = 0
+    ) -> None:
+        self.preset, self.image_shape, self.random_state = preset, image_shape, random_state
+
+    def fit(self, X: Any, y: Any) -> "HierarchyClassifier":
+        check_classification_targets(y)
+        self.classifier_ = hierarchy.fit(_key(self.random_state), _images(X, self.image_shape), y, self.preset)
+        self.classes_ = np.array(self.classifier_.classes)
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return softmax(_in_batches(hierarchy.score, self.classifier_, _images(X, self.image_shape)).astype(float), 1)
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self.predict_proba(X).argmax(1)
+        return self.classes_[best]

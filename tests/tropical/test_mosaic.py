@@ -1,0 +1,68 @@
+"""The GPU kernels: lowered and interpreted anywhere, and run for real where there is a GPU."""
+
+import contextlib
+import functools
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tropical
+from tests.tropical import oracles
+from tests.tropical.test_product import spiked
+
+pytestmark = pytest.mark.skipif(not jax.__version__.startswith("0.11."), reason="the kernels are for JAX 0.11")
+
+
+@pytest.fixture
+def on_gpu_or_interpreted():
+    import jax.experimental.pallas.mosaic_gpu as plgpu
+
+    interpreter = plgpu.force_gpu_interpret_mode(plgpu.InterpretGPUParams())
+    with contextlib.nullcontext() if jax.default_backend() == "gpu" else interpreter, jax.numpy_rank_promotion("allow"):
+        yield
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes", "dtype", "expected"),
+    [
+        (tropical.matmul, [(4096, 4096)] * 2, "float32", True),
+        (tropical.matmul, [(70_000, 65, 7), (7, 100)], "float32", True),
+        (tropical.matmul, [(8, 8)] * 2, "float32", False),
+        (tropical.matmul, [(128, 128)] * 2, "float64", False),
+        (tropical.matmul_with_argmax, [(128, 128)] * 2, "float32", False),
+        (tropical.star, [(3, 200, 200)], "float32", True),
+        (tropical.cycle_mean, [(70_000, 32, 32)], "float32", True),
+        (tropical.cycle_mean, [(128, 128)], "float32", True),
+        (tropical.cycle_mean, [(129, 129)], "float32", False),
+    ],
+)
+def test_kernels_lower_for_cuda_only_on_request(function, shapes, dtype, expected):
+    with jax.enable_x64(dtype == "float64"):
+        for implementation in ("mosaic", "auto"):
+            traced = jax.jit(functools.partial(function, implementation=implementation)).trace(
+                *(jax.ShapeDtypeStruct(s, dtype) for s in shapes)
+            )
+            text = traced.lower(lowering_platforms=("cuda",)).as_text()
+            assert ("mosaic_gpu" in text) == (expected and implementation == "mosaic")
+
+
+@pytest.mark.parametrize("ordinary", [True, False])
+def test_product(ordinary, on_gpu_or_interpreted):
+    from tropical._mosaic import product
+
+    rng = np.random.default_rng(0)
+    a, b = spiked(rng, (2, 70, 35), "float32"), spiked(rng, (1, 35, 66), "float32")
+    if ordinary:
+        a, b = (np.where(x < np.inf, x, 1) for x in (a, b))
+    values, _ = product.run(lambda a, b: [tropical.matmul(a, b, implementation="xla")], a, b, with_argmax=False)
+    assert_array_equal(values, oracles.product(a, b))
+
+
+def test_karp(on_gpu_or_interpreted):
+    from tropical._mosaic import karp
+
+    batch = oracles.zoo(6, "float32", each=1, variations=[(1, 0), (1e-12, 0), (1, 1e4)])
+    for a, mean in zip(batch, np.asarray(karp.run(None, batch)[0]), strict=True):
+        assert_allclose(mean, oracles.cycle_mean(a), rtol=0, atol=oracles.tolerance(a))

@@ -1,0 +1,58 @@
+"""Max-plus PCA for scikit-learn. `import tropical` does not load this module."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+import tropical
+
+
+class FloatTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """A transformer with `components_` that computes in the float type of its input, as scikit-learn's own do."""
+
+    components_: np.ndarray
+
+    def _table(self, X: Any, reset: bool) -> np.ndarray:
+        if not reset:
+            check_is_fitted(self)
+        return validate_data(self, X, dtype=[np.float64, np.float32], reset=reset)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class MaxPlusPCA(FloatTransformer):
+    """`uncertainty_coefficients`, `pca` and `project`. It is not scale invariant, so standardise first.
+
+    Attributes:
+        components_: (components, features), −∞ outside each component.
+        values_: The mean affinity along each component's cycle.
+        affinities_: (features, features).
+    """
+
+    def __init__(self, n_components: int | None = None, bins: int = 10, binning: Any = "width") -> None:
+        self.n_components, self.bins, self.binning = n_components, bins, binning
+
+    def fit(self, X: Any, y: Any = None) -> "MaxPlusPCA":
+        X = self._table(X, reset=True)
+        if X.shape[1] < 2:
+            raise ValueError(f"Max-plus PCA needs two features or more, got n_features = {X.shape[1]}.")
+        with jax.enable_x64(X.dtype == np.float64):
+            self.affinities_ = np.array(tropical.uncertainty_coefficients(X, self.bins, self.binning))
+            found = jax.device_get(tropical.pca(self.affinities_, self.n_components))
+        self.components_, self.values_ = found.vectors[: found.count].copy(), found.values[: found.count].copy()
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        X = self._table(X, reset=False)
+        with jax.enable_x64(X.dtype == np.float64):
+            return np.array(tropical.matvec(self.components_.astype(X.dtype), X))
