@@ -71,7 +71,7 @@ SOURCES = {
 
 
 class Data(NamedTuple):
-    """A loaded data set, and the SHA-256 of its image files in a fixed order, which is the same however they are packed."""
+    """A loaded data set. The checksum covers its image files in a fixed order, however they are packed."""
 
     content: Any
     checksum: str

@@ -26,7 +26,8 @@ def _features(key: jax.Array, images: Any) -> tuple[hierarchy.Model, list[Block]
     model = hierarchy.paper_model(dictionary)
     return model, [
         Heading("Learning combination features"),
-        f"Nonnegative sparse coding of 10,000 patches of C1 lowers Eq. 5 from {history[0]:,.0f} to {history[-1]:,.0f} in {rounds} rounds.",
+        f"Nonnegative sparse coding of 10,000 patches of C1 lowers Eq. 5 "
+        f"from {history[0]:,.0f} to {history[-1]:,.0f} in {rounds} rounds.",
         Plot(
             plots.combination_features(dictionary),
             "The learned features. Strokes show their weights on the four orientations.",
@@ -63,7 +64,8 @@ def _faces(key: jax.Array, model: hierarchy.Model) -> tuple[str, list[Block]]:
     )
     return f"Face unit: AUC {found['auc']:.3f}", [
         Heading("A face unit"),
-        f"One tanh unit on the digits' features, trained on {train.sum()} images and tested on {(~train).sum()}: AUC {found['auc']:.3f}.",
+        f"One tanh unit on the digits' features, trained on {train.sum()} images "
+        f"and tested on {(~train).sum()}: AUC {found['auc']:.3f}.",
         Plot(plots.picture_rows({"Faces": images[:10], "Others": images[-10:]}), "Examples."),
         Plot(plots.roc_curves({"One tanh unit on C2": found["roc"]}), "The ROC curve, and on a logarithmic axis."),
     ]
@@ -90,7 +92,7 @@ def _spectra(key: jax.Array) -> tuple[str, list[Block]]:
             np.where(jax.random.bernoulli(arc_key, 0.12, shape), jax.random.uniform(weight_key, shape), -np.inf)
         )
     )
-    text = f"Spectra of {shape[0]:,} sparse 16×16 matrices: {found.count.mean():.1f} eigenvalues on average, and up to {found.count.max()}"
+    text = f"Spectra of {shape[0]:,} sparse 16×16 matrices: {found.count.mean():.1f} eigenvalues on average"
     groups = {
         name: x[np.isfinite(x)]
         for name, x in {"The largest": found.values[:, 0], "The others": found.values[:, 1:]}.items()

@@ -14,7 +14,7 @@ FALSE_ALARM_RATES = (0.001, 0.01, 0.05, 0.1)
 
 
 def nearest_view_accuracy(train: Array, test: Array) -> Array:
-    """The percentage of test views whose nearest training view shows the same object. Both are (objects, views, ...)."""
+    """The percentage of test views whose nearest training view is of their object. Both are (objects, views, ...)."""
     objects, views = train.shape[:2]
     nearest = hierarchy.nearest_template(train.reshape(objects * views, -1), test.reshape(*test.shape[:2], -1))
     return 100 * (nearest // views == jnp.arange(objects)[:, None]).mean()

@@ -153,7 +153,7 @@ def graph(a: np.ndarray, names: Sequence[str], cycle: Sequence[int]) -> Figure:
     figure, [[axes]] = canvas(7, 7)
     arcs = list(zip(*np.nonzero(a > -np.inf), strict=True))
     for i, j in arcs:
-        style = (
+        style: dict[str, Any] = (
             {"color": "#c0182b", "linewidth": 2.2, "zorder": 2}
             if (i, j) in critical
             else {"color": "#999", "zorder": 1}
@@ -166,8 +166,8 @@ def graph(a: np.ndarray, names: Sequence[str], cycle: Sequence[int]) -> Figure:
                 [(z.real, z.imag) for z in places[[i, j]]],
                 (places[i] + places[j]) / 2 - 0.075j * (places[j] - places[i]),
             )
-            bend = {"connectionstyle": "arc3,rad=0.15", "shrinkA": 8, "shrinkB": 8}
-            axes.add_patch(FancyArrowPatch(*ends, arrowstyle="-|>", mutation_scale=14, **bend, **style))
+            bend: dict[str, Any] = {"connectionstyle": "arc3,rad=0.15", "shrinkA": 8, "shrinkB": 8}
+            axes.add_patch(FancyArrowPatch(ends[0], ends[1], arrowstyle="-|>", mutation_scale=14, **bend, **style))
         if (i, j) in critical or len(arcs) <= 30:
             box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
             axes.text(

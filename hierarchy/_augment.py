@@ -13,6 +13,7 @@ class Jitter(NamedTuple):
     Attributes:
         stretch: Horizontal only, as when an object turns on a table.
         mirror: The share of mirrored copies.
+        noise: The most pixel noise, relative to the image's own deviation.
     """
 
     scale: float = 0.0
@@ -22,6 +23,13 @@ class Jitter(NamedTuple):
     shift: float = 0.0
     brightness: float = 0.0
     mirror: float = 0.0
+    noise: float = 0.0
+
+
+def add_noise(key: Array, image: Array, jitter: Jitter, strength: Array) -> Array:
+    level_key, key = jax.random.split(key)
+    level = strength * jitter.noise * image.std() * jax.random.uniform(level_key, (), image.dtype)
+    return image + level * jax.random.normal(key, image.shape, image.dtype)
 
 
 def distort(key: Array, image: Array, jitter: Jitter, strength: Array) -> tuple[Array, Array]:

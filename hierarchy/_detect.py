@@ -81,7 +81,7 @@ def _scan(classifier: Classifier, image: Array, height: int, width: int, side: f
     corners = (np.arange(0, length - side + 1e-6, len(offsets) * step) for length in (width, height))
     found = []
     for left, top in itertools.product(*corners):
-        odds = _scan_tile(classifier, image, np.float32([left, top, _TILE_WINDOWS * side]), index)
+        odds = _scan_tile(classifier, image, np.array([left, top, _TILE_WINDOWS * side], np.float32), index)
         x, y = np.meshgrid(left + offsets, top + offsets)
         inside = (x + side <= width + 1e-6) & (y + side <= height + 1e-6)
         found.append(np.stack([x, y, np.full_like(x, side), np.asarray(odds)], -1)[inside])

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from hierarchy import _radial as radial
-from hierarchy._augment import Jitter, distort
+from hierarchy._augment import Jitter, add_noise, distort
 from hierarchy._classifier import SIDE, Classifier, describe, enlarge, flatten, normalise, planes
 from hierarchy._dictionary import learn_dictionary
 from hierarchy._images import as_images, to_grey, to_unit_range
@@ -56,11 +56,13 @@ class Preset:
 
 
 PRESETS = {
-    "recognizer": Preset(jitter=Jitter(0.05, 0.17, 0.08, 0.05, 0.025, 0.15, 0.5)),
+    "recognizer": Preset(jitter=Jitter(scale=0.05, stretch=0.17, shear=0.08, rotation=0.05, shift=0.025, brightness=0.15, mirror=0.5)),
     "detector": Preset(
         normalisation="standardise",
-        jitter=Jitter(0.13, 0.05, 0.03, 0.08, 0.045, 0.0, 0.5),
-        examples=60_000,
+        jitter=Jitter(scale=0.13, stretch=0.05, shear=0.03, rotation=0.08, shift=0.045, mirror=0.5, noise=0.3),
+        level_share=1.0,
+        views=5000,
+        examples=120_000,
         dimensions=256,
         sharpness=1.0,
         ridge=0.1,
@@ -76,8 +78,10 @@ Progress = Callable[[Sequence[Any], str], Iterable[Any]]
 def _jittered_planes(
     key: Array, classifier: Classifier, images: Array, strength: Array, jitter: Jitter
 ) -> tuple[Array, Array]:
-    keys, pixels = jax.random.split(key, len(images)), enlarge(classifier, images)
-    pixels, mirrored = jax.vmap(distort, (0, 0, None, 0))(keys, pixels, jitter, strength)
+    (noise_keys, keys), pixels = jax.random.split(key, (2, len(images))), to_unit_range(images)
+    if jitter.noise:
+        pixels = jax.vmap(add_noise, (0, 0, None, 0))(noise_keys, pixels, jitter, strength)
+    pixels, mirrored = jax.vmap(distort, (0, 0, None, 0))(keys, enlarge(classifier, pixels), jitter, strength)
     return planes(classifier, normalise(classifier, pixels)), mirrored
 
 
@@ -138,7 +142,9 @@ def _as_training_set(images: ArrayLike, labels: ArrayLike) -> tuple[np.ndarray, 
     """The images at no more than 64×64, the sorted labels, and each image's index into them."""
     if any(isinstance(x, jax.core.Tracer) for x in (images, labels)):
         raise TypeError("fit runs on the host, outside jit, vmap and grad. To train inside them, use train.")
-    shape = np.shape(images[0]) if np.iterable(images) and len(images) else ()
+    shape: tuple[int, ...] = (
+        np.shape(images[0]) if getattr(images, "ndim", 1) and hasattr(images, "__len__") and len(images) else ()
+    )
     if len(shape) not in (2, 3):
         raise ValueError("images must have shape (n, height, width) or (n, height, width, 3), with n of at least 2.")
     images, labels = np.asarray(as_images(images, colour=len(shape) == 3)), np.asarray(labels)

@@ -9,7 +9,6 @@ from jax import Array
 
 from tropical._inputs import ArrayLike
 
-LUMA = (0.299, 0.587, 0.114)
 _LOWEST_PIXEL, _HIGHEST_PIXEL = -1, 2  # gradient steps leave [0, 1] by a little; a wrong scale, by far more
 
 
@@ -49,10 +48,14 @@ def to_unit_range(images: Array, dtype: Any = jnp.float32) -> Array:
     return images.astype(max(jnp.dtype(dtype), images.dtype, key=lambda kind: kind.itemsize))
 
 
+def luma(red: Any, green: Any, blue: Any) -> Any:
+    return 0.299 * red + 0.587 * green + 0.114 * blue
+
+
 @jax.jit
 def _to_grey(images: Array) -> Array:
     pixels = to_unit_range(images)
-    return LUMA[0] * pixels[..., 0] + LUMA[1] * pixels[..., 1] + LUMA[2] * pixels[..., 2]
+    return luma(pixels[..., 0], pixels[..., 1], pixels[..., 2])
 
 
 def to_grey(images: ArrayLike) -> Array:

@@ -41,10 +41,21 @@ class Activations(NamedTuple):
     simple: tuple[Array, ...]
     complex: tuple[Array, ...]
 
-    s1 = property(lambda self: self.simple[0])
-    c1 = property(lambda self: self.complex[0])
-    s2 = property(lambda self: self.simple[1])
-    c2 = property(lambda self: self.complex[1])
+    @property
+    def s1(self) -> Array:
+        return self.simple[0]
+
+    @property
+    def c1(self) -> Array:
+        return self.complex[0]
+
+    @property
+    def s2(self) -> Array:
+        return self.simple[1]
+
+    @property
+    def c2(self) -> Array:
+        return self.complex[1]
 
 
 def gabor_filters(size: int = 3, orientations: int = 4) -> Float[Array, "orientations size size 1"]:
@@ -65,7 +76,7 @@ def gabor_filters(size: int = 3, orientations: int = 4) -> Float[Array, "orienta
     return jnp.asarray((filters / np.linalg.norm(filters, axis=(1, 2), keepdims=True))[..., None], float)
 
 
-def _parameters(number: int, gamma: Any, theta: Any, sigma: Any, dtype: Any) -> list[Array]:
+def _parameters(number: int, gamma: Any, theta: Any, sigma: Any, dtype: Any) -> tuple[Array, Array, Array]:
     check_scalar(gamma, f"gamma{number}")
     check_scalar(theta, f"theta{number}")
     check_scalar(sigma, f"sigma{number}", positive=True)
@@ -73,7 +84,8 @@ def _parameters(number: int, gamma: Any, theta: Any, sigma: Any, dtype: Any) -> 
         raise ValueError("gamma, theta and sigma must be scalars. Use jax.vmap or jax.lax.map for several.")
     if not isinstance(gamma, jax.core.Tracer) and np.asarray(gamma) >= 1:
         raise ValueError(f"gamma{number} must be below 1, got {gamma}.")
-    return [jnp.asarray(x).astype(dtype) for x in (gamma, theta, sigma)]
+    gamma, theta, sigma = (jnp.asarray(x).astype(dtype) for x in (gamma, theta, sigma))
+    return gamma, theta, sigma
 
 
 def paper_model(
@@ -106,7 +118,7 @@ def paper_model(
             raise ValueError(f"dictionary must have shape (K, 5, 5, 4), or other odd sizes than 5; got {shape}.")
     edges = Cells(rectify=True, border="edge", temperature=0.25)
     gabors = gabor_filters(gabor_size).astype(dtype)
-    first = Stage(gabors, *_parameters(1, gamma1, theta1, sigma1, dtype), stride=4, cells=edges)  # type: ignore[call-arg,misc]
+    first = Stage(gabors, *_parameters(1, gamma1, theta1, sigma1, dtype), stride=4, cells=edges)
     second = () if dictionary is None else (Stage(dictionary, *_parameters(2, gamma2, theta2, sigma2, dtype)),)
     check_scalar(contrast, "contrast", positive=True)
     return Model((first, *second), jnp.asarray(contrast).astype(dtype))

@@ -35,7 +35,7 @@ def resize(images: ArrayLike, size: tuple[int, int], colour: bool = False) -> Ar
 
 
 def _midranks(pixels: Array, weights: Array) -> Array:
-    """Each pixel's share of darker ones, ties counting half. Between 8-bit levels it interpolates, so it has no jumps."""
+    """Each pixel's share of darker ones, ties counting half. It interpolates between 8-bit levels, without jumps."""
     position = jnp.clip(pixels, 0, 1) * (_LEVELS - 1)
     below = jnp.clip(position.astype(jnp.int32), 0, _LEVELS - 2)
     upper = position - below.astype(pixels.dtype)

@@ -52,8 +52,8 @@ class Stage:
     cells: Cells = static(default=Cells())  # noqa: RUF009
 
     def simple_cells(self, x: Float[Array, "*batch h w c"]) -> Array:
-        parameters = [jnp.asarray(leaf, x.dtype) for leaf in (self.filters, self.gamma, self.theta)]
-        return over_batch(lambda x: _simple_cells(x, *parameters, cells=self.cells), x.ndim - 3)(x)
+        filters, gamma, theta, _ = (jnp.asarray(leaf, x.dtype) for leaf in jax.tree.leaves(self))
+        return over_batch(lambda x: _simple_cells(x, filters, gamma, theta, self.cells), x.ndim - 3)(x)
 
     def complex_cells(self, x: Float[Array, "*batch h w c"], implementation: str) -> Array:
         """The whole stage. Invalid parameters, and an image with a pixel that is not finite, give NaN."""

@@ -1,4 +1,4 @@
-"""Sparse coding, the hierarchy's features and its classifier for scikit-learn. `import hierarchy` does not load this."""
+"""Sparse coding, features and the classifier for scikit-learn. `import hierarchy` does not load this."""
 
 import dataclasses
 from typing import Any

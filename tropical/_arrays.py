@@ -52,7 +52,7 @@ def largest_magnitude(x: Array) -> Array:
 
 
 def safe_scale(x: Array) -> Array:
-    """A power of two by which to multiply `x`, so that long sums cannot overflow nor their rounding errors underflow."""
+    """A power of two to multiply `x` by, so that long sums do not overflow, nor their rounding errors underflow."""
     exponent, limit = jnp.frexp(largest_magnitude(x))[1], jnp.finfo(x.dtype).maxexp
     return jnp.ldexp(jnp.ones((), x.dtype), jnp.clip(exponent, -32, limit - 32) - exponent)
 

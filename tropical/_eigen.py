@@ -61,7 +61,7 @@ def _eig(a: Array, implementation: str) -> Eigenpair:
 
 
 def _spectrum(a: Array, implementation: str) -> Spectrum:
-    """A class gives an eigenvalue unless a faster class reaches it. So take the fastest, drop all it reaches, repeat."""
+    """A class gives an eigenvalue unless a faster class reaches it. So: take the fastest, drop what it reaches."""
     n = len(a)
 
     def take_fastest(start: Array | None) -> tuple[Eigenpair, Array, Array]:

@@ -75,7 +75,7 @@ class Graph:
 
     @classmethod
     def from_scipy(cls, matrix: Any) -> "Graph":
-        """The stored entries of a SciPy sparse array, at unit transit. A stored 0 is an arc, and duplicates are parallel."""
+        """The entries of a SciPy sparse array, at unit transit. A stored 0 is an arc, and duplicates are parallel."""
         if not hasattr(matrix, "tocoo"):
             raise TypeError(
                 f"Expected a SciPy sparse array, got {type(matrix).__name__}. For a matrix, use from_dense."

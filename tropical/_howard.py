@@ -82,11 +82,12 @@ def _improve(arcs: Arcs, choice: Array, value: policy.Value) -> Array:
     known = jnp.isfinite(best[0])
     rate = wide.where(known, wide.Wide(*best), wide.widen(-jnp.ones_like(best[0])))
     counted = jnp.where(arcs.at_source(known), arcs.weight, 0)
-    gains = sum(
-        (weight - arcs.at_source(rate_part) * arcs.transit) + (arcs.at_target(bias) - arcs.at_source(bias))
-        for weight, rate_part, bias in zip((counted, 0), rate, value.bias, strict=True)
-    )
-    candidate = arcs.choose(jnp.where(allowed, gains, -jnp.inf))
+
+    def gains(weight: Array | float, rate: Array, bias: Array) -> Array:
+        return (weight - arcs.at_source(rate) * arcs.transit) + (arcs.at_target(bias) - arcs.at_source(bias))
+
+    offers = gains(counted, rate.high, value.bias.high) + gains(0.0, rate.low, value.bias.low)
+    candidate = arcs.choose(jnp.where(allowed, offers, -jnp.inf))
 
     successor, weight, transit = arcs.follow(candidate)
     weight = jnp.where(known, weight, 0)

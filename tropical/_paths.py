@@ -1,5 +1,6 @@
 """The nodes of a heaviest path."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -57,7 +58,7 @@ def _paths(a: Array, source: Array, target: Array, tolerance: Array | None, impl
     batch = jnp.broadcast_shapes(a.shape[:-2], source.shape, target.shape)
     matrices = [jnp.broadcast_to(x, batch + a.shape[-2:]) for x in (a, closure)]
     ends = [jnp.broadcast_to(x, batch) for x in (source, target)]
-    return over_batch(lambda *args: _path(*args, implementation=implementation), len(batch))(*matrices, *ends)
+    return over_batch(functools.partial(_path, implementation=implementation), len(batch))(*matrices, *ends)
 
 
 def best_path(

@@ -50,7 +50,7 @@ def _take_best_cycles(w: Array, k: int, implementation: str) -> _Greedy:
     def take(state: _Greedy) -> _Greedy:
         solution = solve(w, implementation, state.start)
         taken = solution.position >= 0
-        new = REMOVED, state.count, solution.choice, solution.mean, solution.bias
+        new: Any = REMOVED, state.count, solution.choice, solution.mean, solution.bias
         old = solution.choice, *state[3:]
         count = state.count + (solution.mean > -jnp.inf).astype(jnp.int32)
         return _Greedy(count, solution.mean, *(jnp.where(taken, x, y) for x, y in zip(new, old, strict=True)))

@@ -42,7 +42,7 @@ def _affinities(table: Table, bins: int, binning: Any) -> tuple[Any, list[str]]:
         raise ValueError(f"{table.place(row, column)} has no finite value, which a table of samples needs everywhere.")
     if samples < 2 or n * bins > _MOST_BINS:
         raise ValueError(
-            f"expected two samples or more, and variables × bins of at most {_MOST_BINS:,}; got {samples} and {n} × {bins}."
+            f"expected 2 samples or more and variables × bins ≤ {_MOST_BINS:,}; got {samples} and {n} × {bins}."
         )
     return tropical.uncertainty_coefficients(table.values, bins, binning), table.columns or [
         str(j + 1) for j in range(n)

@@ -81,7 +81,7 @@ def spectrum(path: pathlib.Path, as_json: bool, drawing: pathlib.Path | None, **
         else:
             a, names = as_matrix(content)
             shape, results = a.shape, _describe_matrices(a, names)
-        if any(np.isnan(found.get("cycle_mean", found.get("cycle_ratio"))) for found in results):
+        if any(np.isnan(found.get("cycle_mean", 0) + found.get("cycle_ratio", 0)) for found in results):
             raise ValueError("the weights are so large that their sums overflow. Rescale them.")
         if drawing:
             if len(results) > 1 or shape[-1] > _MOST_NODES_DRAWN:

@@ -8,34 +8,15 @@ from typing import IO, Any
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from hierarchy._images import luma
+
 MAX_PIXELS = 120_000_000
-SUFFIXES = frozenset(
-    [
-        ".apng",
-        ".avif",
-        ".bmp",
-        ".dib",
-        ".gif",
-        ".heic",
-        ".heif",
-        ".jfif",
-        ".jp2",
-        ".jpe",
-        ".jpeg",
-        ".jpg",
-        ".pbm",
-        ".pgm",
-        ".png",
-        ".pnm",
-        ".ppm",
-        ".tga",
-        ".tif",
-        ".tiff",
-        ".webp",
-    ]
-)
+SUFFIXES = {
+    *(".apng", ".avif", ".bmp", ".dib", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm", ".png"),
+    *(".pnm", ".ppm", ".tga", ".tif", ".tiff", ".webp"),
+    *(".heic", ".heif"),  # Pillow cannot read these, and an error is better than skipping a user's photographs
+}
 _FORMATS = ["AVIF", "BMP", "DIB", "GIF", "JPEG", "JPEG2000", "PNG", "PPM", "TIFF", "WEBP", "TGA"]
-_LUMA = np.float32([0.299, 0.587, 0.114])
 
 
 def is_hidden(name: str) -> bool:
@@ -111,4 +92,4 @@ def conform(pixels: np.ndarray, size: tuple[int, int] | None = None, colour: boo
     planes = [plane / scale for plane in planes]
     if colour:
         return np.stack(planes * (3 // len(planes)), -1)
-    return planes[0] if len(planes) == 1 else _LUMA[0] * planes[0] + _LUMA[1] * planes[1] + _LUMA[2] * planes[2]
+    return planes[0] if len(planes) == 1 else luma(*planes)

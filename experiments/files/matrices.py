@@ -114,7 +114,8 @@ def _read_dimacs(text: str, nodes: int, count: int) -> Graph:
 def _read_text(path: pathlib.Path) -> str:
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise ValueError(f"it is above the limit of {MAX_TEXT_BYTES:,} bytes for text. Save it as NPY.")
-    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    readings = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
+    text = max(readings, key=lambda reading: "utf_8" in reading.could_be_from_charset, default=None)
     if text is None or "\0" in str(text):
         raise ValueError("it is neither text, NPY nor NPZ. Save the table as CSV in UTF-8.")
     return str(text)

@@ -28,20 +28,19 @@ def to_number(cell: str, decimal: str) -> float | None:
     return float(cell.translate(_TO_PYTHON[decimal])) if _NUMBER[decimal].fullmatch(cell) else None
 
 
-def decimal_mark(cells: Iterable[tuple[str, str]], delimiter: str) -> str:
-    """The mark that the first telling cell uses. `cells` are (place, text)."""
+def decimal_mark(cells: Iterable[tuple[int, int, str]], delimiter: str) -> str:
+    """The mark that the first telling cell uses. `cells` are (row, column, text)."""
     doubtful = None
-    for place, cell in cells:
+    for row, column, cell in cells:
         if "." in cell or "," in cell:
             marks = [name for name, pattern in _NUMBER.items() if pattern.fullmatch(cell)]
             if len(marks) == 1:
                 return marks[0]
             # Semicolons come from places where the point groups thousands.
             if marks and not doubtful and ("," in cell or delimiter == ";"):
-                doubtful = place, cell
+                doubtful = f"row {row}, column {column}: {cell}"
     if doubtful:
         raise ValueError(
-            f"{doubtful[0]}: {doubtful[1]} may have a decimal mark or a thousands separator. "
-            "Pass --decimal point or --decimal comma."
+            f"{doubtful} may have a decimal mark or a thousands separator. Pass --decimal point or --decimal comma."
         )
     return "point"

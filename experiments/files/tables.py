@@ -56,7 +56,7 @@ def _split_off_preamble(rows: list[_Row]) -> tuple[list[_Row], list[_Row]]:
         words = sum(map(_is_word, row.cells))
         return (
             any(map(is_number, row.cells))
-            and not row.cells[0].startswith("#")
+            and row.cells[0].split()[:1] != ["#"]
             and (len(row.cells) == width or not words)
         )
 
@@ -131,52 +131,60 @@ def _make_square(body: list[_Row], skip: int, width: int | None) -> tuple[list[_
     return next((reading for reading in readings if len(reading[0]) == reading[2] - reading[1]), (filled, *whole))
 
 
-def _interpret(rows: list[_Row], delimiter: str, square: bool, decimal: str | None, labels: str | None) -> Table:
-    preamble, body = _split_off_preamble(rows)
-    _check_widths(body)
-    width = max(len(_trim(row.cells)) for row in body)
-    headers = [
-        _trim([row.cells[0].lstrip("# "), *row.cells[1:]][row.cells[0] == "#" and delimiter == " " :])
-        for row in preamble
-    ]
+def _find_header(preamble: list[_Row], body: list[_Row], width: int) -> list[str] | None:
+    """The row above the numbers that has a name for each column. The others are titles."""
     side = [row.cells[0] for row in body if any(row.cells)]
-    # A header may lack the corner above the row labels, as R writes it.
-    shortest = max(2, width - (_counts_up(side) or any(map(_is_word, side))))
-    headers = [cells for cells in headers if shortest <= len(cells) <= len(body[0].cells)]
-    header = headers[-1] if headers and labels not in ("none", "rows") else None
-    if header is None and (labels in ("columns", "both") if labels else _starts_with_header(body)):
-        top = next(index for index, row in enumerate(body) if any(row.cells))
-        header, body = _trim(body[top].cells), body[top + 1 :]
-    if not any(any(row.cells) for row in body):
-        raise ValueError("it has labels but no rows of numbers.")
-    skip = int(labels in ("rows", "both") if labels else _has_row_labels(header, body, square))
-    names = None
-    if header is not None:
-        has_corner = skip and (
-            len(header) >= width and (len(header) != sum(any(row.cells) for row in body) or not header[0] or not square)
-        )
-        names = header[1:] if has_corner else header
-        names = names if len(names) >= width - skip and all(names) else None  # otherwise it was a title
-    if square:
-        body, left, right = _make_square(body, skip, None if names is None else len(names))
-    else:
-        body, left, right = [row for row in body if any(row.cells)], skip, skip + len(names) if names else width
+    shortest = max(2, width - (_counts_up(side) or any(map(_is_word, side))))  # R leaves out the corner
+    rows = [
+        _Row(line, _trim(cells[1:] if cells[0] == "#" else [cells[0].removeprefix("# "), *cells[1:]]))
+        for line, cells in preamble
+    ]
+    headers = [row for row in rows if shortest <= len(row.cells) <= len(body[0].cells)]
+    headers = [row for row in headers if set(side) <= set(row.cells)] or headers
+    headers = [row for row in headers if len(row.cells) == max(len(other.cells) for other in headers)]
+    if len(headers) > 1:
+        raise ValueError(f"rows {headers[-2].line} and {headers[-1].line} both look like a header. Remove one.")
+    for row in rows if headers else ():
+        if row.line > headers[-1].line and any(map(is_number, row.cells)):
+            raise ValueError(f"row {row.line} has {len(row.cells)} cells, where the other rows have {width}.")
+    return headers[-1].cells if headers else None
 
-    places = (
-        (f"row {row.line}, column {j + 1}", row.cells[j])
-        for row in body
-        for j in range(left, min(right, len(row.cells)))
-    )
-    decimal = decimal or decimal_mark(places, delimiter)
-    values = np.full((len(body), right - left), -np.inf)
+
+def _to_numbers(body: list[_Row], left: int, right: int, delimiter: str, decimal: str | None) -> np.ndarray:
+    cells = ((row.line, j + 1, cell) for row in body for j, cell in enumerate(row.cells[left:right], left))
+    decimal, values = decimal or decimal_mark(cells, delimiter), np.full((len(body), right - left), -np.inf)
     for i, row in enumerate(body):
         numbers = [to_number(cell, decimal) for cell in row.cells[left:right]]
         if None in numbers:
             j = left + numbers.index(None)
-            raise ValueError(
-                f"row {row.line}, column {j + 1}: {row.cells[j][:40]!r} is not a number with a decimal {decimal}."
-            )
+            hint = f" with a decimal {decimal}, like the others" if is_number(row.cells[j]) else ""
+            raise ValueError(f"row {row.line}, column {j + 1}: {row.cells[j][:40]!r} is not a number{hint}.")
         values[i, : len(numbers)] = numbers
+    return values
+
+
+def _interpret(rows: list[_Row], delimiter: str, square: bool, decimal: str | None, labels: str | None) -> Table:
+    preamble, body = _split_off_preamble(rows)
+    _check_widths(body)
+    width = max(len(_trim(row.cells)) for row in body)
+    header = None if labels in ("none", "rows") else _find_header(preamble, body, width)
+    if header is None and (labels in ("columns", "both") if labels else _starts_with_header(body)):
+        top = next(index for index, row in enumerate(body) if any(row.cells))
+        header, body = _trim(body[top].cells), body[top + 1 :]
+    filled = [row for row in body if any(row.cells)]
+    if not filled:
+        raise ValueError("it has labels but no rows of numbers.")
+    skip, names = int(labels in ("rows", "both") if labels else _has_row_labels(header, body, square)), None
+    if header is not None:
+        has_corner = skip and len(header) >= width and not (square and header[0] and len(header) == len(filled))
+        names = header[1:] if has_corner else header
+        if len(names) < width - skip or not all(names):
+            raise ValueError(f"the header names {sum(map(bool, names))} of the {width - skip} columns of numbers.")
+    if square:
+        body, left, right = _make_square(body, skip, None if names is None else len(names))
+    else:
+        body, left, right = filled, skip, skip + len(names) if names else width
+    values = _to_numbers(body, left, right, delimiter, decimal)
     return Table(values, [row.cells[0] for row in body] if skip else None, names, [row.line for row in body], left + 1)
 
 

@@ -50,7 +50,7 @@ def core(
     """The two detectors, and their weight decay, which is chosen on the validation images."""
     is_face, held = np.array(labels), is_validation(np.array(labels))
     blank = hierarchy.Classifier(
-        config.model(dictionary), None, None, ("face", "non-face"), images.shape[1:], "equalise"
+        config.model(dictionary), None, None, ("face", "non-face"), (images.shape[1], images.shape[2]), "equalise"
     )
     x = hierarchy.describe(blank, images).reshape(len(images), -1)
 

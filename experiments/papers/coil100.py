@@ -57,9 +57,9 @@ def core(key: Array, images: Array, config: Config, views: int = 4) -> dict[str,
 @jax.jit(static_argnums=(2, 3))
 def sweep(dictionary: Array | None, images: Array, config: Config, layer: str) -> Array:
     """The accuracy from four views over a layer's grid of γ, θ and σ, on every third test view."""
-    train, test = split_views(4)
+    known, unknown = split_views(4)
     grid = dict(zip(_GRIDS[layer], jnp.meshgrid(*map(jnp.array, _GRIDS[layer].values()), indexing="ij"), strict=True))
-    train, test = images[:, train], images[:, test[::3]]
+    train, test = images[:, known], images[:, unknown[::3]]
     scores = jax.lax.map(
         lambda point: _accuracy(config.model(dictionary, **point), train, test), jax.tree.map(jnp.ravel, grid)
     )
@@ -108,7 +108,7 @@ def report(results: dict[str, Any]) -> list[Block]:
     lines = {label: [results["accuracy"][count][name] for count in views] for name, label in _METHODS.items()}
     rows = [[label, PAPER.get(name, "–"), *(f"{x:.1f}" for x in lines[label])] for name, label in _METHODS.items()]
     blocks: list[Block] = [
-        "The percentage of the other views that is recognised, in grey. Features are learned from the training views only.",
+        "The percentage of the other views recognised, in grey. Features are learned from the training views only.",
         Table(["Method", "The paper, 4 views", *(f"{count} views" for count in views)], rows),
         "The paper's other values for Fig. 2a, SNoW's among them, are not available: its text does not give them.",
         Plot(

@@ -42,7 +42,7 @@ def core(key: Array, images: Array, dictionary: Array, config: Config) -> dict[s
     c1, c2 = (hierarchy.features(model, pixels) for model in (config.model(), config.model(dictionary)))
 
     def score(key: Array) -> dict[str, Array]:
-        train, test = random_split(key, *images.shape[:2], config.training_views)
+        train, test = random_split(key, len(images), images.shape[1], config.training_views)
         layers = {"c2": c2, "c1": c1, "pixels": pixels}
         return {name: nearest_view_accuracy(x[people, train], x[people, test]) for name, x in layers.items()}
 

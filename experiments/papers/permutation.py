@@ -99,10 +99,9 @@ def run(key: Array, people: list[np.ndarray], config: Config) -> dict[str, Any]:
     n_tested, learn_apart = len(tested) * count, len(spare) > config.principal_components
     images = preprocess(np.concatenate([*tested, spare] if learn_apart else tested))
     train = np.arange(n_tested if learn_apart else 0, len(images))
+    describers: dict[str, Any] = {"Grey levels": np.asarray, "Gabor": gabor_magnitudes, "LBP": lbp_histograms}
     results = {}
-    for name, describe in track(
-        list(zip(PAPER, (np.asarray, gabor_magnitudes, lbp_histograms), strict=True)), "Testing"
-    ):
+    for name, describe in track(describers.items(), "Testing"):
         base = np.array([describe(image).ravel() for image in images], np.float32)
         rates, deviations, sizes = jax.device_get(core(key, base, train, n_tested, config))
         results[name] = three_layers.compare(rates, sizes[None], config, mean_interval) | {

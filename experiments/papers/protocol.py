@@ -38,7 +38,7 @@ class LearningSettings(ModelSettings):
     n_patches: int = 10_000
     sparsity: float = 0.1
 
-    def learn(self, key: Array, images: Array) -> Any:
+    def learn(self, key: Array, images: Any) -> Any:
         patch_key, key = jax.random.split(key)
         patches = hierarchy.sample_patches(patch_key, hierarchy.features(self.model(), images), self.n_patches)
         return hierarchy.learn_dictionary(key, patches, self.n_features, self.sparsity)

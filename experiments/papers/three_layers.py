@@ -112,7 +112,7 @@ def summary(results: dict[str, Any], unit: str) -> str:
     )
 
 
-def report(results: dict[str, Any], paper: dict[str, tuple[float, ...]], unit: str) -> list[Block]:
+def report(results: dict[str, Any], paper: dict[str, tuple[float, float, float]], unit: str) -> list[Block]:
     """The tables and plots for `compare`'s results, by data set or by representation."""
     binnings = list(next(iter(results.values()))["components"])
     columns = ["", "Base", "+ PCA", "+ max-plus PCA", "+ random groups instead", "Max-plus minus PCA (95% interval)"]

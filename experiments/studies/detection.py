@@ -74,7 +74,8 @@ def run(key: Array, cbcl: dict, caltech: dict, config: Config) -> dict[str, Any]
 
 def summary(results: dict[str, Any]) -> str:
     return "; ".join(
-        f"at {threshold}, {row['hits']} of {results['portraits']} faces and {row['false_alarms_on_backgrounds']} false alarms"
+        f"at {threshold}, {row['hits']} of {results['portraits']} faces "
+        f"and {row['false_alarms_on_backgrounds']} false alarms"
         for threshold, row in results["by_threshold"].items()
     )
 

@@ -101,13 +101,13 @@ def run(key: Array, coil: np.ndarray, orl: np.ndarray, caltech: dict, cbcl: dict
     recognizers, detectors = (
         _variants(hierarchy.PRESETS[name], name == "detector") for name in ("recognizer", "detector")
     )
-    scores: dict[str, dict[str, float]] = {}
+    scores: dict[str, dict[str, Any]] = {}
     for name in track(list(recognizers)[: None if config.ablations else 1], "Fitting each variant to every task"):
         scores[name] = {
             task: np.mean([_accuracy(key, recognizers[name], *x) for x in splits()]) for task, splits in tasks.items()
         }
-        test, truth = cbcl["test"]
-        found = detection(truth, log_odds(hierarchy.fit(key, *cbcl["train"], detectors[name]), test, True))
+        (train, is_face), (test, truth) = cbcl["train"], cbcl["test"]
+        found = detection(truth, log_odds(hierarchy.fit(key, train, is_face, detectors[name]), test, True))
         scores[name] |= {"CBCL AUC": 100 * found["auc"], "CBCL at 1%": found["found"]["1%"]}
     scores["A linear SVM on HOG"] = {
         "Photographs": np.mean([_hog_accuracy(*split) for split in tasks["Photographs"]()])

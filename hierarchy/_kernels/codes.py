@@ -65,7 +65,7 @@ def _move(gram: Any, row: int, change: float, state: Any) -> float:
 
 
 @kernel(forceinline=True)
-def _find(state: Any, size: float) -> int:
+def _find(state: Any, size: float) -> Any:
     k, found = state.shape[1], 0
     for j in range(k - _LANES, -1, -_LANES):
         hits = simd.equal_lanes(simd.load_row(state, 2 * k + j, _LANES), simd.full(size, 1, _LANES))

@@ -89,7 +89,7 @@ def _first_policy(a: Any, hints: Any, real: Any, index: Any) -> int:
                 real[_FASTEST, index[_PRESENT, slot]] = real[_BIAS, slot]
     for slot in range(count):
         i = index[_PRESENT, slot]
-        j = np.int64(hints[i])
+        j = int(hints[i])
         if j < 0 or hints[j] == REMOVED:
             offer = _best_offer(a, i, real)
             if offer == -np.inf:

@@ -119,7 +119,7 @@ def _gain(costs: Any, arc: int, prices: tuple[float, float]) -> float:
 
 @kernel()
 def _best_cycle(costs: Any, node: Any, n: int) -> tuple[float, int]:
-    """The best cycle of the policy. Also lists the nodes in _ORDER, each after its successor unless it closes a cycle."""
+    """The best cycle of the policy. Also lists the nodes in _ORDER, each after its successor where it can."""
     best, best_root, listed = -np.inf, 0, 0
     for i in range(n):
         node[_VISIT, i] = -1

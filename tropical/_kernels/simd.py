@@ -58,8 +58,9 @@ def _call(builder: Any, name: str, vector: Any, result: Any, args: list[Any], su
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
 
-def _row_offsets(builder: Any, offset: Any, stride: Any, count: Any, rows: int) -> list[Any]:
+def _row_offsets(builder: Any, span: Any, rows: int) -> list[Any]:
     """Rows past `count` repeat the last one, so a ragged tile computes and stores that row again."""
+    offset, stride, count = span
     last = builder.sub(count, _WORD(1))
     clamped = [builder.select(builder.icmp_signed("<", last, _WORD(row)), last, _WORD(row)) for row in range(rows)]
     return [builder.add(offset, builder.mul(row, stride)) for row in clamped]
@@ -100,7 +101,7 @@ def load(_: Any, array: Any, offset: Any, stride: Any, rows: Any, lanes: Any, fi
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         mask, blank = _first_lanes(builder, args[4], fill.lanes), _row(builder, args[5], 0)
         loaded = []
-        for start in _row_offsets(builder, *args[1:4], fill.rows):
+        for start in _row_offsets(builder, args[1:4], fill.rows):
             operands = [_address(context, builder, array, args[0], start), _INT(1), mask, blank]
             loaded.append(_call(builder, "masked.load", blank.type, blank.type, operands, ".p0"))
         return cgutils.pack_array(builder, loaded)
@@ -113,7 +114,7 @@ def store(_: Any, array: Any, offset: Any, stride: Any, rows: Any, lanes: Any, t
     """Writes the first `rows` and `lanes` of a tile."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        starts = _row_offsets(builder, *args[1:4], tile.rows)
+        starts = _row_offsets(builder, args[1:4], tile.rows)
         pairs = [
             (_row(builder, args[5], i), _address(context, builder, array, args[0], s)) for i, s in enumerate(starts)
         ]
@@ -134,7 +135,7 @@ def spread_column(_: Any, array: Any, offset: Any, stride: Any, rows: Any, like:
     """A tile whose row r is filled with the element at `offset + r * stride`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        starts = _row_offsets(builder, *args[1:4], like.rows)
+        starts = _row_offsets(builder, args[1:4], like.rows)
         values = [builder.load(_address(context, builder, array, args[0], start)) for start in starts]
         return cgutils.pack_array(builder, [_splat(builder, value, like.lanes) for value in values])
 

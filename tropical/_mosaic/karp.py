@@ -51,7 +51,7 @@ def _node_means(a: Array, n: int) -> Array:
         least = lax.fori_loop(0, n, fold, plgpu.layout_cast(jnp.full(side, jnp.inf, jnp.float32), _LAYOUT.reduce(1)))
         out[z] = jnp.where(last.high > -jnp.inf, least, last.high)
 
-    return plgpu.kernel(  # type: ignore[call-arg,unused-ignore]
+    return plgpu.kernel(
         kernel,
         out_type=jax.ShapeDtypeStruct(a.shape[:2], jnp.float32),
         grid=(len(a),),

@@ -59,7 +59,7 @@ def tiled_product(a: Array, b: Array) -> Array:
         plgpu.wait_smem_to_gmem(0)
 
     swizzled = plgpu.TilingTransform((8, 32)), plgpu.SwizzleTransform(128)
-    return plgpu.kernel(  # type: ignore[call-arg,unused-ignore]
+    return plgpu.kernel(
         kernel,
         out_type=jax.ShapeDtypeStruct((batch, left.shape[2], right.shape[2]), jnp.float32),
         grid=(batch * down * across,),
