@@ -14,7 +14,8 @@ from tropical._inputs import ArrayLike, as_count, as_weights, check_batches, che
 from tropical._operation import Implementation, Operation
 from tropical._product import promote
 
-_KERNEL_LANES = 16  # the kernel reads features in whole groups of this size
+KERNEL_LANES = 16  # the kernel reads features in whole groups of this size
+OVERSHOOT = 1.6  # nonnegative features overlap heavily, and over-relaxation then halves the steps
 product = functools.partial(jnp.matmul, precision="highest")
 
 
@@ -36,7 +37,7 @@ def _descend(gram: Array, drive: Array, start: Array, least_move: Array, max_ste
     def move_one(state: Any) -> Any:
         codes, residual, steps = state
         winner = jnp.argmax(jnp.abs(moves(state)))
-        change = moves(state)[winner]
+        change = jnp.maximum(residual[winner] * jnp.where(codes[winner] > 0, OVERSHOOT, 1), -codes[winner])
         return codes.at[winner].add(change), residual - change * gram[winner], steps + 1
 
     def unsettled(state: Any) -> Array:
@@ -53,7 +54,7 @@ _DESCEND = Operation(_descend, (2, 1, 1, 0), "hierarchy._kernels.codes")
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(4, 5))
 def _codes(gram: Array, drive: Array, start: Array, least_move: Array, max_steps: int, implementation: str) -> Any:
-    k, spare = len(gram), -len(gram) % _KERNEL_LANES
+    k, spare = len(gram), -len(gram) % KERNEL_LANES
     gram, drive, start = jnp.pad(gram, (0, spare)), *(jnp.pad(x, ((0, 0), (0, spare))) for x in (drive, start))
     codes, steps = _DESCEND(gram, drive, start, least_move, max_steps=max_steps, implementation=implementation)
     return codes[:, :k], steps
@@ -69,8 +70,11 @@ def _codes_jvp(max_steps: int, implementation: str, primals: Any, tangents: Any)
         def apply(x: Array) -> Array:
             return jnp.where(active, product(jnp.where(active, x, 0), gram) + 8 * eps * x, x)
 
-        push, start = jnp.where(active, push, 0), jnp.zeros_like(active, gram.dtype)
-        return jax.scipy.sparse.linalg.cg(apply, push, start, tol=8 * eps, maxiter=4 * len(gram))[0]
+        def by_cg(apply: Any, right: Array) -> Array:
+            return jax.scipy.sparse.linalg.cg(apply, right, tol=8 * eps, maxiter=4 * len(gram))[0]
+
+        # JAX cannot transpose cg itself.
+        return lax.custom_linear_solve(apply, jnp.where(active, push, 0), by_cg, symmetric=True)
 
     change = jax.vmap(solve)(codes > 0, tangents[1] - product(codes, tangents[0]))
     return (codes, steps), (change, jax.custom_derivatives.zero_from_primal(steps))

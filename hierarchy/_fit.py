@@ -56,7 +56,9 @@ class Preset:
 
 
 PRESETS = {
-    "recognizer": Preset(jitter=Jitter(scale=0.05, stretch=0.17, shear=0.08, rotation=0.05, shift=0.025, brightness=0.15, mirror=0.5)),
+    "recognizer": Preset(
+        jitter=Jitter(scale=0.05, stretch=0.17, shear=0.08, rotation=0.05, shift=0.025, brightness=0.15, mirror=0.5)
+    ),
     "detector": Preset(
         normalisation="standardise",
         jitter=Jitter(scale=0.13, stretch=0.05, shear=0.03, rotation=0.08, shift=0.045, mirror=0.5, noise=0.3),

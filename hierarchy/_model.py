@@ -124,16 +124,20 @@ def paper_model(
     return Model((first, *second), jnp.asarray(contrast).astype(dtype))
 
 
-def _input_plane(model: Model, images: Array) -> Array:
-    pixels = to_unit_range(images, model.stages[0].filters.dtype)
-    return (to_grey(pixels) if model.colour else pixels)[..., None] * jnp.asarray(model.contrast, pixels.dtype)
+def _start(model: Model, images: Array) -> tuple[Array, tuple[Any, ...]]:
+    """The input plane and the stages. The contrast moves into the first filters, so 8-bit pixels need no copy."""
+    first, *others = model.stages
+    if model.colour or images.dtype != jnp.uint8:
+        images = to_unit_range(images, first.filters.dtype)
+    first = dataclasses.replace(first, filters=first.filters * jnp.asarray(model.contrast, first.filters.dtype))
+    return (to_grey(images) if model.colour else images)[..., None], (first, *others)
 
 
 @jax.jit(static_argnums=2)
 def _features(model: Model, images: Array, implementation: str) -> Array:
     def run(images: Array) -> Array:
-        x = _input_plane(model, images)
-        for stage in model.stages:
+        x, stages = _start(model, images)
+        for stage in stages:
             x = stage.complex_cells(x, implementation)
         return x
 
@@ -142,8 +146,8 @@ def _features(model: Model, images: Array, implementation: str) -> Array:
 
 @jax.jit(static_argnums=2)
 def _activations(model: Model, images: Array, implementation: str) -> Activations:
-    x, layers = _input_plane(model, images), []
-    for stage in model.stages:
+    (x, stages), layers = _start(model, images), []
+    for stage in stages:
         simple, x = stage.simple_cells(x), stage.complex_cells(x, implementation)
         layers.append((simple, x))
     return Activations(*map(tuple, zip(*layers, strict=True)))

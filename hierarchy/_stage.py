@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
+from hierarchy._images import to_unit_range
 from tropical._arrays import over_batch
 from tropical._operation import Operation
 
@@ -51,13 +52,20 @@ class Stage:
     stride: int = static(default=2)
     cells: Cells = static(default=Cells())  # noqa: RUF009
 
-    def simple_cells(self, x: Float[Array, "*batch h w c"]) -> Array:
-        filters, gamma, theta, _ = (jnp.asarray(leaf, x.dtype) for leaf in jax.tree.leaves(self))
+    def _parameters(self, x: Array) -> list[Array]:
+        dtype = jnp.result_type(self.filters) if x.dtype == jnp.uint8 else x.dtype
+        return [jnp.asarray(leaf, dtype) for leaf in (self.filters, self.gamma, self.theta, self.sigma)]
+
+    def simple_cells(self, x: Array) -> Array:
+        """Of planes (..., height, width, channels), as floats or as uint8 pixels."""
+        filters, gamma, theta, _ = self._parameters(x)
         return over_batch(lambda x: _simple_cells(x, filters, gamma, theta, self.cells), x.ndim - 3)(x)
 
-    def complex_cells(self, x: Float[Array, "*batch h w c"], implementation: str) -> Array:
+    def complex_cells(self, x: Array, implementation: str) -> Array:
         """The whole stage. Invalid parameters, and an image with a pixel that is not finite, give NaN."""
-        filters, gamma, theta, sigma = (jnp.asarray(leaf, x.dtype) for leaf in jax.tree.leaves(self))
+        filters, gamma, theta, sigma = self._parameters(x)
+        if filters.ndim != 4 or filters.shape[3] != x.shape[-1] or filters.shape[1] * filters.shape[2] % 2 == 0:
+            raise ValueError(f"This stage needs filters (K, odd, odd, {x.shape[-1]}), got shape {filters.shape}.")
         down, across = (pooling_weights(size, self.stride, sigma) for size in x.shape[-3:-1])
         implementation = "xla" if self.cells.smooth else implementation
         (sums,) = _POOLED_SUMS(
@@ -106,7 +114,9 @@ def pooling_weights(size: int, stride: int, sigma: Array) -> Float[Array, "poole
 
 
 def _simple_cells(x: Array, filters: Array, gamma: Array, theta: Array, cells: Cells) -> Array:
-    return threshold(compete(filter_responses(x, filters, cells), gamma, cells), theta, cells)
+    return threshold(
+        compete(filter_responses(to_unit_range(x, filters.dtype), filters, cells), gamma, cells), theta, cells
+    )
 
 
 def _pooled_sums(

@@ -18,7 +18,7 @@ from tropical._solver import solve
 Method = Literal["auto", "karp", "howard"]
 
 # Without a kernel, Karp's fixed steps beat Howard's gathers up to about here. See docs/performance.md.
-_MOST_NODES_FOR_KARP = 48
+_MOST_NODES_FOR_KARP = 64
 
 
 class Cycle(NamedTuple):

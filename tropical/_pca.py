@@ -61,9 +61,16 @@ def _take_best_cycles(w: Array, k: int, implementation: str) -> _Greedy:
     return lax.while_loop(lambda state: (state.mean > -jnp.inf) & (state.count < k), take, state)
 
 
+def _first_best(members: Array, values: Array) -> Array:
+    """Each row's first member of the largest value. Two plain reductions are far faster than an argmax on a CPU."""
+    masked = jnp.where(members, values[None, :], -jnp.inf)
+    places = jnp.arange(len(values), dtype=values.dtype)[None, :]
+    return jnp.where(masked == masked.max(1, keepdims=True), places, len(values)).min(1).astype(jnp.int32)
+
+
 def _heads(w: Array, label: Array, members: Array) -> Array:
     out_weight = jnp.where((label[None, :] >= label[:, None]) & (w > -jnp.inf), w, 0).sum(1)
-    return lax.argmax(jnp.where(members, out_weight[None, :], -jnp.inf), 1, jnp.int32)
+    return _first_best(members, out_weight)
 
 
 def _clique_means(w: Array, label: Array, members: Array) -> Array:
@@ -80,11 +87,10 @@ def _pca(w: Array, k: int, implementation: str) -> Components:
     members, used = found.label[None, :] == slots[:, None], slots < found.count
 
     # On a cycle the eigenvector is unique up to a constant, so the policy's bias is the paper's path weight.
-    bias = jnp.where(members, found.bias[None, :], -jnp.inf)
-    dominants = lax.argmax(bias, 1, jnp.int32)
+    dominants = _first_best(members, found.bias)
     pairs = Eigenpair(
         jnp.where(used, found.value[dominants], -jnp.inf),
-        jnp.where(members, bias - found.bias[dominants][:, None], -jnp.inf),
+        jnp.where(members, found.bias[None, :] - found.bias[dominants][:, None], -jnp.inf),
     )
     values, vectors = jax.vmap(through_policy, (None, None, 0))(w, found.choice, pairs)
     clique_means = jnp.where(used, _clique_means(w, found.label, members), -jnp.inf)

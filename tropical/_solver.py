@@ -58,7 +58,7 @@ _SOLVE = Operation(_solve, (2, 1), "tropical._kernels.howard")
 def solve(a: Array, implementation: str, start: Array | None = None, mean_only: bool = False) -> Solution:
     """Solves a matrix of at least one node.
 
-    `start` may remove nodes, and may hold the choices of an earlier solution of the same matrix.
+    `start` holds the choices of an earlier, valid solution of the same matrix, with some nodes REMOVED.
     """
     start = jnp.full(a.shape[-1], NO_CHOICE, jnp.int32) if start is None else start
     return Solution(*_SOLVE(lax.stop_gradient(a), start, mean_only=mean_only, implementation=implementation))

@@ -62,7 +62,7 @@ def coding() -> Iterator[Case]:
             hierarchy.encode,
             arguments,
             peers,
-            lambda ours, theirs: abs(ours.objective.sum() / theirs - 1) < 1e-4,
+            lambda ours, theirs: ours.objective.sum() / theirs < 1 + 1e-4,
         )
     # SPAMS stops short of our objective, so its time to reach that is longer still.
     peers = {"SPAMS, 500 iterations": functools.partial(_spams_dictionary, patches, 500)}

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from hierarchy._encode import KERNEL_LANES as _LANES
+from hierarchy._encode import OVERSHOOT
 from tropical._kernels import simd
 from tropical._kernels.launch import Plan, kernel
-
-_LANES = 16
 
 
 def plan(gram: Any, drive: Any, start: Any, least_move: Any, max_steps: int) -> Plan:
@@ -42,7 +42,7 @@ def descend(
         count, largest = 0, _move(gram, corner, real(0), state)
         while largest > least_move[min(z, len(least_move) - 1)] and count < limit:
             i = _find(state, largest)
-            change = max(state[0, i], state[1, i])
+            change = max(state[0, i] * real(OVERSHOOT if state[1, i] else 1), state[1, i])
             state[1, i] -= change
             count, largest = count + 1, _move(gram, corner + i * k, change, state)
         steps[z] = count

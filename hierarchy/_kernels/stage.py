@@ -7,24 +7,30 @@ import numpy as np
 from tropical._kernels import simd
 from tropical._kernels.launch import Plan, kernel
 
-_NEGLIGIBLE_WEIGHT = 2.0**-10  # times eps
+_NEGLIGIBLE_WEIGHT = 2.0**-4  # times eps
+_PAIR = 2  # filters that share their loads. More would leave too few taps at 0 in all of them.
 
 
 def plan(x: Any, filters: Any, gamma: Any, theta: Any, down: Any, across: Any, cells: Any) -> Plan:
     (_, height, width, channels), (_, k, tall, wide, _) = x.shape, filters.shape
-    narrow = simd.REGISTER_BYTES // x.dtype.itemsize
-    lanes = narrow * simd.REGISTERS // 8
+    narrow = simd.REGISTER_BYTES // filters.dtype.itemsize
+    lanes, pitch = (
+        simd.REGISTERS // 4 * narrow,
+        -(-width // narrow) * narrow,
+    )  # rows start on whole vectors, which load twice as fast
     scratch = [
-        ((wide * channels, (height + tall - 1) * width + lanes), x.dtype),
-        ((k, lanes), x.dtype),
-        ((k, height * width + lanes + narrow), x.dtype),
-        ((k, width + narrow), x.dtype),
-        ((k, narrow), x.dtype),
-        ((tall * wide * channels,), np.int64),
+        ((wide * channels, (height + tall - 1) * pitch + lanes), filters.dtype),
+        ((k, lanes), filters.dtype),
+        ((k, height * pitch + lanes + narrow), filters.dtype),
+        ((k, pitch), filters.dtype),
+        ((pitch + wide,), filters.dtype),
+        ((k, narrow), filters.dtype),
+        ((-(-k // _PAIR), tall * wide * channels + 1), np.uint32),
+        ((-(-k // _PAIR), tall * wide * channels, _PAIR), filters.dtype),
         ((down.shape[1] + across.shape[2], 2), np.int64),
     ]
     items = max(map(len, (x, filters, gamma, theta, down, across)))
-    constants = 4 if k <= 4 else 5, lanes, narrow, int(cells.rectify), int(cells.border == "edge")
+    constants = lanes, 4 if k <= 4 else 8, narrow, int(cells.rectify), int(cells.border == "edge")
     return Plan(stage, items, height * width * (k * tall * wide * channels + 20 * k) // 16, scratch, constants)
 
 
@@ -43,67 +49,91 @@ def stage(
     responses: Any,
     active: Any,
     columns: Any,
+    line: Any,
     cells: Any,
     taps: Any,
+    weights: Any,
     bands: Any,
-    rows: int,
     lanes: int,
+    rows: int,
     narrow: int,
     rectify: int,
     replicate: int,
 ) -> None:
-    (_, height, width, channels), (_, _, tall, wide, _) = x.shape, filters.shape
-    for tap in range(len(taps)):
-        taps[tap] = tap % (wide * channels) * shifted.shape[1] + tap // (wide * channels) * width
+    height, pitch, (_, _, tall, wide, _) = x.shape[1], columns.shape[1], filters.shape
     for z in range(first, last):
+        if z == first or len(filters) > 1:
+            _list_taps(filters[min(z, len(filters) - 1)], shifted.shape[1], pitch, taps, weights)
         own_down, own_across = down[min(z, len(down) - 1)], across[min(z, len(across) - 1)]
         if z == first or len(down) > 1 or len(across) > 1:
             _find_bands(own_down, own_across, bands)
         image = x[min(z, len(x) - 1)]
-        _shift(image, tall, wide, shifted, narrow, replicate)
+        poison = _shift(image, tall, wide, line, shifted, narrow, replicate)
         share, level = gamma[min(z, len(gamma) - 1)], theta[min(z, len(theta) - 1)]
-        for start in range(0, height * width, lanes):
-            _filter(shifted, start, filters[min(z, len(filters) - 1)], taps, responses, rows, lanes, rectify)
+        for start in range(0, height * pitch, lanes):
+            _filter(shifted, start, taps, weights, responses, lanes, rectify)
             _compete_and_threshold(responses, share, level, active, start, lanes)
-        _pool(active, own_down, own_across, bands, columns, cells, pooled[z], _poison(image, narrow), narrow)
+        _pool(active, own_down, own_across, bands, columns, cells, pooled[z], poison, rows, narrow)
 
 
 @kernel(forceinline=True)
-def _shift(image: Any, tall: int, wide: int, shifted: Any, narrow: int, replicate: int) -> None:
-    """A padded plane for each channel and horizontal tap, so that every tap reads consecutive positions."""
-    height, width, channels = image.shape
-    blank = simd.full(image.dtype.type(0), 1, narrow)
-    top, left, size = tall // 2, wide // 2, shifted.shape[1]
-    for c in range(channels):
-        centre = left * channels + c
-        for y in range(height):
-            for i in range(width):
-                shifted[centre, (top + y) * width + i] = image[y, i, c]
-        for y in range(2 * top):
-            row, nearest = (y, 0) if y < top else (height + y, height - 1)
-            for i in range(width):
-                shifted[centre, row * width + i] = image[nearest, i, c] if replicate else 0
-        for dx in range(-left, left + 1):
-            plane, count = centre + dx * channels, (height + 2 * top) * width - abs(dx)
-            for i in range(0, count if dx else 0, narrow):
-                values = simd.load(shifted, centre * size + max(dx, 0) + i, 0, 1, min(narrow, count - i), blank)
-                simd.store(shifted, plane * size + max(-dx, 0) + i, 0, 1, min(narrow, count - i), values)
-            for row in range(0, (height + 2 * top) * width, width):
-                edge = shifted[centre, row + (width - 1 if dx > 0 else 0)] if replicate else 0
-                for i in range(min(abs(dx), width)):
-                    shifted[plane, row + (width - 1 - i if dx > 0 else i)] = edge
+def _shift(image: Any, tall: int, wide: int, line: Any, shifted: Any, narrow: int, replicate: int) -> float:
+    """A padded plane for each channel and horizontal tap, so that every tap reads consecutive positions.
+
+    Returns 0, or NaN if a pixel is not finite.
+    """
+    (height, width, channels), left, pitch, real = image.shape, wide // 2, len(line) - wide, line.dtype.type
+    seen = blank = simd.full(real(0), 1, narrow)
+    white = real(255 if image.itemsize == 1 else 1)
+    for row in range(height + tall - 1):
+        y = min(max(row - tall // 2, 0), height - 1)
+        shown = replicate or y == row - tall // 2
+        for c in range(channels):
+            for i in range(width if channels == 1 else 0):  # apart, so that it is vectorised
+                line[np.uint64(left + i)] = real(image.flat[np.uint64(y * width + i)]) / white
+            for i in range(0 if channels == 1 else width):
+                line[np.uint64(left + i)] = real(image[y, i, c]) / white
+            for i in range(0, width, narrow):
+                seen = simd.add_product(seen, simd.load(line, left + i, 0, 1, min(narrow, width - i), blank), blank)
+            for i in range(left):
+                line[i], line[left + width + i] = line[left] * replicate, line[left + width - 1] * replicate
+            for dx in range(wide):
+                for i in range(0, pitch, narrow):
+                    offset = (dx * channels + c) * shifted.shape[1] + row * pitch + i
+                    simd.store(shifted, offset, 0, 1, narrow, simd.load_row(line, dx + i, narrow) if shown else blank)
+    return real(0 if simd.equal_lanes(seen, blank) == (1 << narrow) - 1 else np.nan)
+
+
+@kernel()
+def _list_taps(filters: Any, plane: int, pitch: int, taps: Any, weights: Any) -> None:
+    """Where each pair's nonzero weights read, and last their number. Sparse coding leaves most weights at 0."""
+    n_features, tall, wide, channels = filters.shape
+    for pair in range(len(taps)):
+        count = 0
+        for tap in range(tall * wide * channels):
+            y, i, c, used = tap // (wide * channels), tap // channels % wide, tap % channels, False
+            for member in range(_PAIR):
+                weights[pair, count, member] = filters[min(pair * _PAIR + member, n_features - 1), y, i, c]
+                used |= weights[pair, count, member] != 0
+            taps[pair, count], count = (i * channels + c) * plane + y * pitch, count + used
+        taps[pair, -1] = count
 
 
 @kernel(forceinline=True)
-def _filter(
-    shifted: Any, start: int, filters: Any, taps: Any, responses: Any, rows: int, lanes: int, rectify: int
-) -> None:
-    for k in range(0, len(filters), rows):
-        total, count = simd.full(filters.dtype.type(0), rows, lanes), len(filters) - k
-        for tap in range(len(taps)):
-            weights = simd.spread_column(filters, k * len(taps) + tap, len(taps), count, total)
-            total = simd.add_product(total, weights, simd.load_row(shifted, taps[tap] + start, lanes))
-        simd.store(responses, k * lanes, lanes, count, lanes, simd.magnitude(total) if rectify else total)
+def _filter(shifted: Any, start: int, taps: Any, weights: Any, responses: Any, lanes: int, rectify: int) -> None:
+    for pair in range(len(taps)):
+        total, k = simd.full(weights.dtype.type(0), _PAIR, lanes), pair * _PAIR
+        for tap in range(taps[pair, -1]):
+            factors = simd.spread_column(weights, (pair * weights.shape[1] + tap) * _PAIR, 1, _PAIR, total)
+            total = simd.add_product(total, factors, simd.load_row(shifted, start + taps[pair, tap], lanes))
+        simd.store(
+            responses,
+            k * lanes,
+            lanes,
+            min(_PAIR, len(responses) - k),
+            lanes,
+            simd.magnitude(total) if rectify else total,
+        )
 
 
 @kernel(forceinline=True)
@@ -135,23 +165,37 @@ def _find_bands(down: Any, across: Any, bands: Any) -> None:
 
 @kernel(forceinline=True)
 def _pool(
-    active: Any, down: Any, across: Any, bands: Any, columns: Any, cells: Any, pooled: Any, poison: float, narrow: int
+    active: Any,
+    down: Any,
+    across: Any,
+    bands: Any,
+    columns: Any,
+    cells: Any,
+    pooled: Any,
+    poison: float,
+    rows: int,
+    narrow: int,
 ) -> None:
     (n_rows, n_columns, n_features), width = pooled.shape, len(across)
-    zeros, blank = simd.full(down.dtype.type(0), 8, narrow), simd.full(down.dtype.type(0), 1, narrow)
+    zeros, blank = simd.full(down.dtype.type(0), rows, narrow), simd.full(down.dtype.type(0), 1, narrow)
     for row in range(n_rows):
-        for k in range(0, n_features, 8):
+        for k in range(0, n_features, rows):
             for i in range(0, width, narrow):
                 total = zeros
                 for y in range(bands[row, 0], bands[row, 1]):
                     fired = simd.load(
-                        active, k * active.shape[1] + y * width + i, active.shape[1], n_features - k, narrow, zeros
+                        active,
+                        k * active.shape[1] + y * columns.shape[1] + i,
+                        active.shape[1],
+                        n_features - k,
+                        narrow,
+                        zeros,
                     )
                     total = simd.add_product(total, fired, simd.full(down[row, y], 1, narrow))
                 simd.store(columns, k * columns.shape[1] + i, columns.shape[1], n_features - k, narrow, total)
         for j in range(0, n_columns, narrow):
             count = min(narrow, n_columns - j)
-            for k in range(0, n_features, 8):
+            for k in range(0, n_features, rows):
                 total = zeros
                 for i in range(bands[n_rows + j, 0], bands[n_rows + j + count - 1, 1]):
                     sums = simd.spread_column(
@@ -162,12 +206,3 @@ def _pool(
             for lane in range(count):
                 for k in range(n_features):
                     pooled[row, np.uint64(j + lane), k] = cells[k, lane] + poison
-
-
-@kernel(forceinline=True)
-def _poison(image: Any, narrow: int) -> float:
-    """0, or NaN if a pixel is not finite."""
-    seen = zeros = simd.full(image.dtype.type(0), 1, narrow)
-    for i in range(0, image.size, narrow):
-        seen = simd.add_product(seen, simd.load(image, i, 0, 1, min(narrow, image.size - i), zeros), zeros)
-    return image.dtype.type(0 if simd.equal_lanes(seen, zeros) == (1 << narrow) - 1 else np.nan)

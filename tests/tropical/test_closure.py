@@ -62,8 +62,17 @@ def test_infinite_and_nan_arcs():
 
 def test_star_matches_scipy():
     rng = np.random.default_rng(0)
-    lengths = np.where(rng.random((150, 150)) < 0.02, rng.uniform(0.1, 1, (150, 150)), np.inf)
+    lengths = np.where(rng.random((401, 401)) < 0.006, rng.uniform(0.1, 1, (401, 401)), np.inf)
     assert_allclose(tropical.star(-lengths), -floyd_warshall(lengths), rtol=1e-5)
+    lengths[400, 399] = lengths[399, 400] = -1
+    reach = oracles.reach(-lengths)
+    assert_array_equal(tropical.star(-lengths) == np.inf, reach[:, [400]] & reach[[400]])
+
+
+def test_rounding_does_not_build_up_where_every_cycle_is_zero():
+    potential = np.random.default_rng(0).random(401)
+    a = (potential[:, None] - potential).astype("float32")
+    assert_allclose(tropical.star(a), a, atol=1e-4)
 
 
 def test_best_paths_are_simple_and_attain_the_star():

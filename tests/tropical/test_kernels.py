@@ -70,6 +70,9 @@ def test_offsets_match_xlas_header(tmp_path: pathlib.Path):
         "CallFrame, ctx": handler.FRAME_CONTEXT,
         "CallFrame, args.args": handler.FRAME_OPERANDS,
         "CallFrame, rets.rets": handler.FRAME_RESULTS,
+        "CallFrame, rets.size": handler.FRAME_RESULT_COUNT,
+        "Buffer, dtype": handler.BUFFER_DTYPE,
+        "Buffer, rank": handler.BUFFER_RANK,
         "Buffer, data": handler.BUFFER_DATA,
         "Buffer, dims": handler.BUFFER_DIMS,
         "Metadata_Extension, extension_base.type": handler.EXTENSION_TYPE,
@@ -82,6 +85,7 @@ def test_offsets_match_xlas_header(tmp_path: pathlib.Path):
         "Error_Destroy_Args, error": 2,
     }
     checks = [f'_Static_assert(offsetof(XLA_FFI_{field}) == {8 * word}, "{field}");' for field, word in fields.items()]
+    checks += [f'_Static_assert(XLA_FFI_DataType_F{n} == {getattr(handler, f"FLOAT{n}")}, "");' for n in (32, 64)]
     source = tmp_path / "offsets.c"
     source.write_text("\n".join(['#include "xla/ffi/api/c_api.h"', *checks]))
     subprocess.run(["cc", "-fsyntax-only", "-I", jax.ffi.include_dir(), source], check=True)

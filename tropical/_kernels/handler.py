@@ -4,6 +4,7 @@ The structures are those of `xla/ffi/api/c_api.h`, read as 64-bit words. A test 
 every offset below.
 """
 
+import sys
 from typing import Any, NamedTuple
 
 import numba
@@ -13,11 +14,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
-FRAME_EXTENSION, FRAME_API, FRAME_CONTEXT, FRAME_OPERANDS, FRAME_RESULTS = 1, 2, 3, 9, 14
-BUFFER_DATA, BUFFER_DIMS = 3, 5
+FRAME_EXTENSION, FRAME_API, FRAME_CONTEXT, FRAME_OPERANDS, FRAME_RESULT_COUNT, FRAME_RESULTS = 1, 2, 3, 9, 12, 14
+BUFFER_DTYPE, BUFFER_DATA, BUFFER_RANK, BUFFER_DIMS = 2, 3, 4, 5
+FLOAT32, FLOAT64 = 11, 12
 EXTENSION_TYPE, EXTENSION_METADATA, METADATA_VERSION = 1, 3, 3
 API_VERSION, API_DESTROY_ERROR, API_SCHEDULE = 4, 8, 17
 _METADATA_REQUEST = 1
+_HAS_HUGE_PAGES, _HUGE_PAGE, _MADV_HUGEPAGE = sys.platform == "linux", 2**21, 14
 
 # A job is the state that the threads of one call share. Its first word is 0, where a call frame has its size.
 _JOB_FRAME, _JOB_TASKS, _JOB_NEXT_TASK, _JOB_FINISHED, _JOB_NEXT_THREAD, _JOB_USERS, _JOB_WORDS = range(1, 8)
@@ -25,6 +28,7 @@ _JOB_FRAME, _JOB_TASKS, _JOB_NEXT_TASK, _JOB_FINISHED, _JOB_NEXT_THREAD, _JOB_US
 _WORD = ir.IntType(64)
 _calloc = types.ExternalFunction("calloc", types.int64(types.int64, types.int64))
 _free = types.ExternalFunction("free", types.void(types.int64))
+_madvise = types.ExternalFunction("madvise", types.int32(types.int64, types.int64, types.int32))
 _yield = types.ExternalFunction("sched_yield", types.int32())
 _kernels: dict[str, tuple[Any, "Layout"]] = {}
 
@@ -90,6 +94,8 @@ def _schedule(frame: int) -> tuple[int, int, int, int]:
 @register_jitable(_nrt=False)
 def _start_job(frame: int, entry: int) -> int:
     _, _, tasks, threads = _schedule(frame)
+    for index in range(_read(frame, FRAME_RESULT_COUNT) if _HAS_HUGE_PAGES else 0):
+        _ask_for_huge_pages(_read(_read(frame, FRAME_RESULTS), index))
     job = _calloc(_JOB_WORDS, 8)
     _write(job, _JOB_FRAME, frame)
     _write(job, _JOB_TASKS, tasks)
@@ -101,6 +107,23 @@ def _start_job(frame: int, entry: int) -> int:
             _call_api(_read(api, API_DESTROY_ERROR), (error,))
             _fetch_add(job, _JOB_USERS, -1)
     return job
+
+
+@register_jitable(_nrt=False)
+def _ask_for_huge_pages(buffer: int) -> None:
+    """XLA's large results are fresh memory, and faulting that in 4 KiB at a time can take as long as the kernel."""
+    size = (
+        8
+        if _read(buffer, BUFFER_DTYPE) & 0xFF == FLOAT64
+        else 4
+        if _read(buffer, BUFFER_DTYPE) & 0xFF == FLOAT32
+        else 1
+    )
+    for axis in range(_read(buffer, BUFFER_RANK)):
+        size *= _read(_read(buffer, BUFFER_DIMS), axis)
+    start, end = _read(buffer, BUFFER_DATA) + _HUGE_PAGE - 1, _read(buffer, BUFFER_DATA) + size
+    if size >= 2 * _HUGE_PAGE:
+        _madvise(start & -_HUGE_PAGE, (end & -_HUGE_PAGE) - (start & -_HUGE_PAGE), _MADV_HUGEPAGE)
 
 
 def _word_pointer(builder: Any, address: Any, index: Any) -> Any:

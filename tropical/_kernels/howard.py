@@ -11,7 +11,7 @@ from tropical._kernels.launch import Plan, kernel
 from tropical._solver import NO_CHOICE, REMOVED
 
 _LANES = 16
-_WARM_UP_STEPS = 8
+_WARM_UP_STEPS = 6
 _NOISE = 2.0**-47
 _round_limit = kernel()(round_limit)
 
@@ -43,8 +43,8 @@ def howard(
 ) -> None:
     n = a.shape[1]
     for z in range(first, last):
-        matrix, hints = a[min(z, len(a) - 1)], start[min(z, len(start) - 1)]
-        count = _first_policy(matrix, hints, real, index)
+        matrix, status = a[min(z, len(a) - 1)], start[min(z, len(start) - 1)]
+        count = _first_policy(matrix, status, real, index)
         best, root = np.nan, 0
         for turn in range(_round_limit(n) if count >= 0 else 0):
             rate, root = _evaluate(real, index, count)
@@ -55,7 +55,7 @@ def howard(
         if position.size == 0:
             continue
         for i in range(n):
-            removed, failed = hints[i] == REMOVED, np.nan if best != best else 0.0
+            removed, failed = status[i] == REMOVED, np.nan if best != best else 0.0
             rate = -np.inf if removed else real[_RATE, i]
             position[z, i] = -1
             choice[z, i] = REMOVED if removed else NO_CHOICE if real[_WEIGHT, i] == -np.inf else index[_NEXT, i]
@@ -69,34 +69,31 @@ def howard(
 
 
 @kernel(forceinline=True)
-def _first_policy(a: Any, hints: Any, real: Any, index: Any) -> int:
-    """Follows the hints where it can. Returns the number of nodes present, or −1 for NaN or +∞."""
-    n, count, hinted = len(a), 0, False
+def _first_policy(a: Any, start: Any, real: Any, index: Any) -> int:
+    """Returns the number of nodes present, or −1 for NaN or +∞.
+
+    Steps of power iteration have no branches. They cost far less than the rounds that they save, and give a better
+    start than an earlier solution's choices do.
+    """
+    n, count = len(a), 0
     for i in range(real.shape[1]):
-        present = i < n and hints[i] != REMOVED
+        present = i < n and start[i] != REMOVED
         real[_WEIGHT, i], real[_RATE, i], real[_FASTEST, i] = -np.inf, np.nan, 0.0 if present else -np.inf
         if present:
-            index[_PRESENT, count] = i
-            count, hinted = count + 1, hinted or hints[i] >= 0
-    if not hinted:  # hints come from a solution, which has checked the matrix
-        if _is_invalid(a):
-            return -1
-        # Steps of power iteration have no branches, so they cost far less than the rounds that they save.
-        for _ in range(_WARM_UP_STEPS):
-            for slot in range(count):
-                real[_BIAS, slot] = _best_offer(a, index[_PRESENT, slot], real)
-            for slot in range(count):
-                real[_FASTEST, index[_PRESENT, slot]] = real[_BIAS, slot]
+            index[_PRESENT, count], count = i, count + 1
+    if count == n and _is_invalid(a):  # with nodes removed, an earlier solution has checked the matrix
+        return -1
+    for _ in range(_WARM_UP_STEPS):
+        for slot in range(count):
+            real[_BIAS, slot] = _best_offer(a, index[_PRESENT, slot], real)
+        for slot in range(count):
+            real[_FASTEST, index[_PRESENT, slot]] = real[_BIAS, slot]
     for slot in range(count):
-        i = index[_PRESENT, slot]
-        j = int(hints[i])
-        if j < 0 or hints[j] == REMOVED:
-            offer = _best_offer(a, i, real)
-            if offer == -np.inf:
-                index[_NEXT, i] = i
-                continue
-            j = _find_offer(a, i, real, offer)
-        index[_NEXT, i], real[_WEIGHT, i] = j, a[i, j]
+        i = index[_NEXT, index[_PRESENT, slot]] = index[_PRESENT, slot]
+        offer = _best_offer(a, i, real)
+        if offer > -np.inf:
+            j = index[_NEXT, i] = _find_offer(a, i, real, offer)
+            real[_WEIGHT, i] = a[i, j]
     return count
 
 

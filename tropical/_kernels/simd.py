@@ -142,6 +142,25 @@ def spread_column(_: Any, array: Any, offset: Any, stride: Any, rows: Any, like:
     return like(array, *[types.int64] * 3, like), generate
 
 
+@intrinsic
+def record_rises(_: Any, before: Any, marks: Any, tile: Any, mark: Any) -> Any:
+    """Writes `mark` wherever `tile` exceeds `before`, and then `tile` over `before`. Both arrays have its shape."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        filled = _splat(builder, args[3], tile.lanes)
+        for index in range(tile.rows):
+            row, offset = _row(builder, args[2], index), _WORD(index * tile.lanes)
+            old, noted = (
+                builder.bitcast(_address(context, builder, kind, array, offset), like.type.as_pointer())
+                for kind, array, like in ((before, args[0], row), (marks, args[1], filled))
+            )
+            rose = builder.fcmp_ordered(">", row, builder.load(old, align=1))
+            builder.store(builder.select(rose, filled, builder.load(noted, align=1)), noted, align=1)
+            builder.store(row, old, align=1)
+
+    return types.void(before, marks, tile, mark), generate
+
+
 def _by_row(result: Any, tiles: tuple[Any, ...], combine: Callable[..., Any]) -> Any:
     tile = Tile(result, max(tile.rows for tile in tiles), tiles[0].lanes)
 
