@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench gpu
 
 demo: $(VENV)/with-base
 	$(BIN)/tropicortex demo
@@ -17,6 +17,12 @@ lint: $(VENV)/with-lint
 
 bench: $(VENV)/with-peers
 	$(BIN)/tropicortex bench
+
+# Verifies and times everything on a GPU. The tests run one at a time, and leave memory for their subprocesses.
+gpu: $(VENV)/with-cuda $(VENV)/with-test
+	$(BIN)/python -c 'import jax; assert jax.default_backend() == "gpu", "JAX finds no GPU"'
+	XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/python -m pytest $(TESTS)
+	$(BIN)/tropicortex bench accelerator
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

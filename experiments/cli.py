@@ -188,6 +188,7 @@ def bench(
 
 def main() -> None:
     warnings.filterwarnings("ignore", module="PIL")  # about metadata, and sizes that read_image limits itself
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except (ValueError, OSError, MemoryError) as error:

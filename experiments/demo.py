@@ -52,10 +52,8 @@ def _recognition(model: hierarchy.Model, images: Any, labels: np.ndarray, train:
 
 def _faces(key: jax.Array, model: hierarchy.Model) -> tuple[str, list[Block]]:
     images = skimage.data.lfw_subset()
-    is_face, train = (
-        np.arange(len(images)) < len(images) // 2,
-        np.asarray(jax.random.permutation(key, len(images))) % 4 == 0,
-    )
+    is_face = np.arange(len(images)) < len(images) // 2
+    train = np.asarray(jax.random.permutation(key, len(images))) % 4 == 0
     c2 = np.asarray(hierarchy.features(model, hierarchy.equalise(hierarchy.resize(images, (64, 64))))).reshape(
         len(images), -1
     )

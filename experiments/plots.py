@@ -162,10 +162,8 @@ def graph(a: np.ndarray, names: Sequence[str], cycle: Sequence[int]) -> Figure:
             centre, middle = 1.1 * places[i], 1.2 * places[i]
             axes.add_patch(Circle((centre.real, centre.imag), 0.1, fill=False, **style))
         else:
-            ends, middle = (
-                [(z.real, z.imag) for z in places[[i, j]]],
-                (places[i] + places[j]) / 2 - 0.075j * (places[j] - places[i]),
-            )
+            ends = [(z.real, z.imag) for z in places[[i, j]]]
+            middle = (places[i] + places[j]) / 2 - 0.075j * (places[j] - places[i])
             bend: dict[str, Any] = {"connectionstyle": "arc3,rad=0.15", "shrinkA": 8, "shrinkB": 8}
             axes.add_patch(FancyArrowPatch(ends[0], ends[1], arrowstyle="-|>", mutation_scale=14, **bend, **style))
         if (i, j) in critical or len(arcs) <= 30:
@@ -175,10 +173,8 @@ def graph(a: np.ndarray, names: Sequence[str], cycle: Sequence[int]) -> Figure:
             )
     axes.scatter(places.real, places.imag, 120, color="#1f4e79", zorder=3)
     for name, place, loop in zip(names, places, np.diagonal(a) > -np.inf, strict=True):
-        spot, side = (
-            (1.3 if loop else 1.12) * place,
-            "center" if abs(place.real) < 0.2 else "left" if place.real > 0 else "right",
-        )
+        spot = (1.3 if loop else 1.12) * place
+        side = "center" if abs(place.real) < 0.2 else "left" if place.real > 0 else "right"
         axes.text(spot.real, spot.imag, name, ha=side, va="center", parse_math=False)
     axes.set(
         xlim=(-1.55, 1.55),

@@ -39,10 +39,8 @@ def place_units(key: Array, views: Array, dimensions: int, sharpness: Array) -> 
         basis = jnp.linalg.qr(product(centred.T, product(centred, basis)))[0]
     spread = 2 * product(centred, basis).var(0).sum()
     projection = basis * jnp.sqrt(sharpness / (spread + 1e-3))
-    units, unit_matrix = (
-        RadialUnits(projection, product(views, projection), None),
-        jnp.eye(len(views), dtype=views.dtype),
-    )
+    units = RadialUnits(projection, product(views, projection), None)
+    unit_matrix = jnp.eye(len(views), dtype=views.dtype)
     root = jnp.linalg.cholesky(units.responses(views) + _STABILISER * unit_matrix)
     return units._replace(weights=solve_triangular(root, unit_matrix, lower=True).T)
 

@@ -46,12 +46,10 @@ class NonnegativeSparseCoding(FloatTransformer):
     def __init__(
         self, n_components: int = 100, sparsity: float = 0.1, max_rounds: int = 200, random_state: Any = 0
     ) -> None:
-        self.n_components, self.sparsity, self.max_rounds, self.random_state = (
-            n_components,
-            sparsity,
-            max_rounds,
-            random_state,
-        )
+        self.n_components = n_components
+        self.sparsity = sparsity
+        self.max_rounds = max_rounds
+        self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> "NonnegativeSparseCoding":
         X = self._table(X, reset=True)
@@ -59,10 +57,8 @@ class NonnegativeSparseCoding(FloatTransformer):
             learned = hierarchy.learn_dictionary(
                 _key(self.random_state), X, self.n_components, self.sparsity, max_rounds=self.max_rounds
             )
-            self.components_, self.history_ = (
-                np.array(learned.dictionary),
-                np.array(learned.history)[: int(learned.rounds)],
-            )
+            self.components_ = np.array(learned.dictionary)
+            self.history_ = np.array(learned.history)[: int(learned.rounds)]
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -84,12 +80,10 @@ class HierarchyFeatures(TransformerMixin, BaseEstimator):
         image_shape: tuple[int, ...] | None = None,
         random_state: Any = 0,
     ) -> None:
-        self.n_features, self.sparsity, self.image_shape, self.random_state = (
-            n_features,
-            sparsity,
-            image_shape,
-            random_state,
-        )
+        self.n_features = n_features
+        self.sparsity = sparsity
+        self.image_shape = image_shape
+        self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> "HierarchyFeatures":
         images, (patch_key, key) = _images(X, self.image_shape), jax.random.split(_key(self.random_state))

@@ -40,11 +40,9 @@ class Operation:
     def __call__(self, *operands: jax.Array, implementation: str, **options: Any) -> Sequence[jax.Array]:
         depth = max(x.ndim - rank for x, rank in zip(operands, self.ranks, strict=True))
         aligned = [x.reshape((1,) * (depth + r - x.ndim) + x.shape) for x, r in zip(operands, self.ranks, strict=True)]
-        run = functools.partial(_operation_p.bind, mosaic=implementation == "mosaic")
-        run = functools.partial(
-            _by_definition if implementation == "xla" else run, operation=self, options=tuple(options.items())
-        )
-        return per_shard(run, depth)(*aligned)
+        bind = functools.partial(_operation_p.bind, mosaic=implementation == "mosaic")
+        run = _by_definition if implementation == "xla" else bind
+        return per_shard(functools.partial(run, operation=self, options=tuple(options.items())), depth)(*aligned)
 
 
 def _batch_shapes(operands: Sequence[Any], operation: Operation) -> list[tuple[int, ...]]:
@@ -72,14 +70,11 @@ def _by_cpu_kernel(operands: Sequence[jax.Array], results: Sequence[Any], operat
 def _by_gpu_kernel(operands: Sequence[jax.Array], results: Sequence[Any], operation: Operation, options: tuple) -> Any:
     """Mosaic GPU needs Hopper or later, and its interface changes with each version of JAX."""
     is_hopper = float(getattr(jax.devices()[0], "compute_capability", "9")) >= 9  # no GPU: lowering for another host
-    if not (
-        operation.gpu_kernel and is_hopper and jax.__version__.startswith("0.11.") and operands[0].dtype == "float32"
-    ):
+    is_supported = is_hopper and jax.__version__.startswith("0.11.") and operands[0].dtype == "float32"
+    if not operation.gpu_kernel or not is_supported:
         return None
-    kernel, definition = (
-        importlib.import_module(operation.gpu_kernel),
-        functools.partial(_by_definition, operation=operation, options=options),
-    )
+    kernel = importlib.import_module(operation.gpu_kernel)
+    definition = functools.partial(_by_definition, operation=operation, options=options)
     return kernel.run(definition, *operands, **dict(options)) if kernel.supports(*operands, **dict(options)) else None
 
 

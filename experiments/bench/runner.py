@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from experiments.bench import algebra, spectral, vision
+from experiments.bench import accelerator, algebra, interfaces, spectral, vision
 from experiments.bench.cases import Case, Peer, timed
 from experiments.report import environment, write_json
 
@@ -15,8 +15,10 @@ GROUPS = {
     group.__name__: group
     for group in (
         *(algebra.product, algebra.closure, algebra.algebra),
-        *(spectral.cycles, spectral.spectra, spectral.graphs, spectral.pca),
-        *(vision.coding, vision.features, vision.files),
+        *(spectral.cycles, spectral.spectra, spectral.graphs, spectral.hard, spectral.pca),
+        *(vision.coding, vision.features),
+        accelerator.accelerator,
+        *(interfaces.gradients, interfaces.float64, interfaces.estimators, interfaces.commands),
     )
 }
 _SECONDS_PER_SIDE, _MOST_REPEATS = 0.7, 30
@@ -33,6 +35,14 @@ def _best(run: Peer) -> tuple[Any, float, float]:
     return answer, first, min(times)
 
 
+def _memory(case: Case, answer: Any) -> int | None:
+    """A command's peak resident size, or the results and temporaries that XLA plans for a function."""
+    if not case.arguments:
+        return answer.peak_bytes if isinstance(answer, interfaces.Finished) else None
+    plan = jax.jit(case.function).lower(*case.arguments).compile().memory_analysis()
+    return plan and plan.temp_size_in_bytes + plan.output_size_in_bytes
+
+
 def measure(case: Case, missing: set[str]) -> dict[str, Any]:
     """One row of figures. Peers that are not installed are added to `missing`."""
     answer, first, best = _best(timed(case.function, *jax.device_put(case.arguments)))
@@ -45,11 +55,13 @@ def measure(case: Case, missing: set[str]) -> dict[str, Any]:
             continue
         if not case.agree(answer, theirs):
             disagreeing.append(name)
-    return {"name": case.name, "first": first, "seconds": best, "peers": peers, "disagreeing": disagreeing}
+    figures = {"name": case.name, "first": first, "seconds": best, "bytes": _memory(case, answer)}
+    return figures | {"peers": peers, "disagreeing": disagreeing}
 
 
 def _line(row: dict[str, Any]) -> str:
     line = f"{row['name']:<52}{row['first'] * 1e3:>9.0f}{row['seconds'] * 1e3:>11.3f}"
+    line += f"{row['bytes'] / 2**20:>8.1f}" if row["bytes"] is not None else " " * 8
     if not row["peers"]:
         return line
     peer, seconds = min(row["peers"].items(), key=lambda item: item[1])
@@ -62,7 +74,7 @@ def run_benchmarks(names: Sequence[str], out: pathlib.Path | None) -> None:
         raise ValueError(f"There is no benchmark {unknown[0]!r}. Choose from: {', '.join(GROUPS)}.")
     about, rows, missing = environment(), [], set[str]()
     print("{device}, {machine}, {cores} cores".format(**about["hardware"]), f"JAX {jax.__version__}", sep=", ")
-    print(f"{'Times in ms':<52}{'First':>9}{'Best':>11}{'Peer':>11}{'Ratio':>9}  Best peer")
+    print(f"{'Times in ms':<52}{'First':>9}{'Best':>11}{'MiB':>8}{'Peer':>11}{'Ratio':>9}  Best peer")
     for name in names or GROUPS:
         for case in GROUPS[name]():
             rows.append(measure(case, missing))

@@ -94,6 +94,24 @@ def graphs() -> Iterator[Case]:
             )
 
 
+def hard() -> Iterator[Case]:
+    """Inputs on which policy iteration takes many rounds, at one size and at ten times that."""
+    rng = np.random.default_rng(0)
+    for n in (100, 1000):
+        # Every node prefers its own loop, and news of the better ring travels one node a round.
+        a, order = np.full((n, n), -np.inf, np.float32), rng.permutation(n)
+        a[order, order], a[order, np.roll(order, -1)] = 1, 0
+        a[order[0], order[1]] = 2 * n
+        yield Case(f"cycle_mean, ring of loops, n = {n}", tropical.cycle_mean, (a,), _dense_peers(a))
+    for n in (10_000, 100_000):
+        order, source = rng.permutation(n), np.r_[np.arange(n), rng.integers(0, n, 2 * n)]
+        ahead = source + np.r_[np.ones(n, int), rng.integers(1, 5, 2 * n)]
+        for name, kept in (("band", ahead > 0), ("acyclic band", ahead < n)):
+            graph = tropical.Graph(order[source[kept]], order[ahead[kept] % n], rng.integers(1, 10_000, kept.sum()))
+            peers = {"LEMON Howard": functools.partial(cycle_peers.cycle_ratio, graph, "LEMON Howard")}
+            yield Case(f"cycle mean, {name}, {n} nodes", tropical.cycle_ratio, (graph,), peers)
+
+
 def _greedy_over_boost(w: np.ndarray) -> tuple[np.ndarray, float]:
     """The peer's solve time on each remainder. It is given our cycles, so it pays nothing for finding the nodes."""
     found, hollow = jax.device_get(tropical.pca(w)), np.where(np.eye(w.shape[-1], dtype=bool), -np.inf, w)

@@ -1,21 +1,15 @@
-"""Benchmarks of sparse coding, the layers and the commands on image files."""
+"""Benchmarks of sparse coding and of the layers."""
 
-import contextlib
 import functools
-import io
-import pathlib
-import tempfile
 from collections.abc import Iterator
 from typing import Any
 
 import jax
 import numpy as np
 import skimage.data
-from PIL import Image
 
 import hierarchy
 from experiments.bench.cases import Case, timed
-from experiments.commands import images as commands
 from experiments.papers.protocol import coil_dictionary
 from hierarchy._stage import pooling_weights
 
@@ -123,25 +117,3 @@ def features() -> Iterator[Case]:
     yield Case("score, 500 of 64×64", hierarchy.score, (classifier, images[100:]), {})
     gradient = jax.jit(jax.grad(lambda classifier, x: hierarchy.score(classifier, x)[:, 0].sum(), (0, 1)))
     yield Case("gradient of score, 64 of 64×64", gradient, (classifier, images[:64] / np.float32(255)), {})
-
-
-def _quietly(command: Any, *arguments: Any) -> None:
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-        command(*arguments)
-
-
-def files() -> Iterator[Case]:
-    """`predict` and `features` on PNG files, decoding included. Larger counts read the same folder again."""
-    with tempfile.TemporaryDirectory() as name:
-        folder, images = pathlib.Path(name), crops(7200)
-        model = folder / "model.safetensors"
-        hierarchy.save(model, hierarchy.fit(jax.random.key(0), images[:100], np.arange(100) % 4))
-        for index, image in enumerate(images):
-            Image.fromarray(image).save(folder / f"{index}.png")
-        for repeats in (1, 10):
-            predict = functools.partial(_quietly, commands.predict, model, [folder] * repeats, folder / "out.csv")
-            yield Case(f"predict, {repeats * len(images)} files", predict, (), {})
-            describe = functools.partial(
-                _quietly, commands.features, model, [folder] * repeats, folder / "out.npz", None
-            )
-            yield Case(f"features, {repeats * len(images)} files", describe, (), {})

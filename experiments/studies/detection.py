@@ -60,7 +60,7 @@ def run(key: Array, cbcl: dict, caltech: dict, config: Config) -> dict[str, Any]
         }
     examples = [conform(skimage.data.astronaut()), *(photo for photo, _ in labelled[::40][:2]), *backgrounds[:1]]
     pictures = [np.asarray(annotate(photo, hierarchy.detect(detector, photo, "face"))) / 255 for photo in examples]
-    shown = cbcl["train"][0][cbcl["train"][1]][::400][:6]
+    shown = np.asarray(hierarchy.resize(skimage.data.lfw_subset()[:6, 3:22, 3:22], detector.size))
     maps = np.asarray(hierarchy.saliency(detector, shown, "face"))
     explained = {"Image": shown, "Saliency": maps / maps.max((1, 2), keepdims=True)}
     explained["Preferred"] = [hierarchy.preferred_image(key, detector, label) for label in detector.classes]
@@ -96,6 +96,6 @@ def report(results: dict[str, Any]) -> list[Block]:
         ),
         Plot(
             plots.picture_rows(results["artefacts"]["explained"]),
-            "Saliency of faces, and the preferred face and non-face.",
+            "Saliency of faces from Labeled Faces in the Wild, and the preferred face and non-face.",
         ),
     ]

@@ -14,10 +14,8 @@ _PAIR = 2  # filters that share their loads. More would leave too few taps at 0 
 def plan(x: Any, filters: Any, gamma: Any, theta: Any, down: Any, across: Any, cells: Any) -> Plan:
     (_, height, width, channels), (_, k, tall, wide, _) = x.shape, filters.shape
     narrow = simd.REGISTER_BYTES // filters.dtype.itemsize
-    lanes, pitch = (
-        simd.REGISTERS // 4 * narrow,
-        -(-width // narrow) * narrow,
-    )  # rows start on whole vectors, which load twice as fast
+    lanes = simd.REGISTERS // 4 * narrow
+    pitch = -(-width // narrow) * narrow  # rows start on whole vectors, which load twice as fast
     scratch = [
         ((wide * channels, (height + tall - 1) * pitch + lanes), filters.dtype),
         ((k, lanes), filters.dtype),

@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 import hierarchy
 import tropical
-from experiments.bench import runner
+from experiments.bench import accelerator, runner
 from experiments.bench.cases import Case, timed
 from experiments.files.spreadsheets import write_csv
 from tests.hierarchy.conftest import shapes, small
@@ -144,6 +144,11 @@ def test_demo(command, tmp_path):
     summary = command("demo", "-o", tmp_path / "demo.html")
     assert float(summary.split("C2: ")[1].split("%")[0]) > 75 and float(summary.split("AUC ")[1].split()[0]) > 0.95
     assert (tmp_path / "demo.html").read_text().count("data:image/png") == 6
+
+
+def test_the_accelerator_benchmark_runs_at_small_sizes():
+    rows = [runner.measure(case, set()) for case in accelerator.accelerator(shrink=256)]
+    assert len(rows) == 12 and not any(row["disagreeing"] for row in rows)
 
 
 def test_bench_fails_when_a_peer_disagrees(command, monkeypatch):

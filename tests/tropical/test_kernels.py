@@ -1,11 +1,12 @@
 """The glue: threads, processes, other processors, and XLA's structures."""
 
+import multiprocessing
 import os
 import pathlib
 import shutil
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import jax
 import numpy as np
@@ -23,6 +24,13 @@ a[a < -0.5] = -np.inf
 np.testing.assert_array_equal(tropical.matmul(a, a), (a[..., None] + a[:, None]).max(2))
 np.testing.assert_array_equal(tropical.matmul_with_argmax(a, a).indices, (a[..., None] + a[:, None]).argmax(2))
 np.testing.assert_allclose(tropical.spectrum(a).values[:, 0], tropical.cycle_mean(a, "karp"), atol=1e-5)
+
+import hierarchy
+dictionary = np.random.default_rng(0).random((9, 100), "float32") ** 4 / 3
+model, images = hierarchy.paper_model(dictionary), np.random.default_rng(0).integers(0, 20, (9, 37, 43), "uint8")
+np.testing.assert_allclose(*(hierarchy.features(model, images, implementation=x) for x in ("auto", "xla")), atol=1e-4)
+codes = (hierarchy.encode(dictionary, dictionary + 0.1, implementation=x).codes for x in ("auto", "xla"))
+np.testing.assert_allclose(*codes, atol=1e-3)
 """
 
 
@@ -54,6 +62,12 @@ def test_calls_from_several_threads():
             expected = oracles.product(a, a), tropical.cycle_mean(a)
             for result in results:
                 jax.tree.map(assert_array_equal, result, expected)
+
+
+def test_a_process_pool():
+    batches = np.random.default_rng(0).random((2, 50, 20, 20), "float32")
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        assert_array_equal(list(pool.map(tropical.cycle_mean, batches)), tropical.cycle_mean(batches))
 
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="names x86 processors")

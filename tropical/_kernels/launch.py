@@ -81,12 +81,11 @@ def _per_thread(shape: tuple[int, ...], dtype: Any, threads: int) -> jax.ShapeDt
 @functools.cache
 def _register(function: Any, layout: handler.Layout) -> tuple[str, Any]:
     """Returns the name of the XLA target, and its code, which this cache keeps alive."""
-    # Numba's cache watches one file only, so the name carries a digest of everything that the code depends on.
-    sources = {
-        *pathlib.Path(__file__).parent.glob("*.py"),
-        pathlib.Path(str(sys.modules[function.__module__].__file__)),
-    }
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources)) + repr(layout).encode())
+    # Numba's cache watches one file only, so the name carries a digest of the sources and of imported constants.
+    module = vars(sys.modules[function.__module__])
+    sources = sorted({*pathlib.Path(__file__).parent.glob("*.py"), pathlib.Path(module["__file__"])})
+    constants = [value for value in module.values() if isinstance(value, int | float)]
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources) + repr((layout, constants)).encode())
     name = f"tropicortex_{function.__name__}_{digest.hexdigest()[:16]}"
     code = handler.compile_handler(name, function, layout)
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(code.ctypes), platform="cpu")
