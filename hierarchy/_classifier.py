@@ -17,6 +17,7 @@ from tropical._inputs import ArrayLike, check_implementation
 from tropical._operation import Implementation
 
 SIDE = 64  # of the image that the layers see
+_IMAGES_AT_ONCE = 1024  # which bounds the memory of `score`. Slicing a sharded batch would gather it.
 
 
 @jax.tree_util.register_dataclass
@@ -87,7 +88,10 @@ def _score(classifier: Classifier, images: Array, implementation: str) -> Array:
     def run(images: Array) -> Array:
         return classifier.units.logits(flatten(_describe(classifier, images, implementation)))
 
-    return per_shard(run, images.ndim - 2 - classifier.model.colour)(images)
+    axes = images.ndim - 2 - classifier.model.colour
+    if axes and len(images) > _IMAGES_AT_ONCE and jax.typeof(images).sharding.mesh.empty:
+        return jax.lax.map(run, images, batch_size=_IMAGES_AT_ONCE)
+    return per_shard(run, axes)(images)
 
 
 def check_classifier(classifier: Any) -> None:

@@ -91,22 +91,23 @@ def _learn_layers(key: Array, blank: Classifier, images: np.ndarray, preset: Pre
     choice_key, patch_key, key = jax.random.split(key, 3)
     sample = images[np.asarray(jax.random.permutation(choice_key, len(images)))[:_IMAGES_FOR_DICTIONARY]]
     pixels = normalise(blank, to_unit_range(jnp.asarray(sample)))
-    contrast = contrast_above_noise(
-        to_grey(pixels) if pixels.shape[-1] == 3 else pixels[..., 0], preset.contrast, SIDE / max(blank.size)
-    )
+    grey = to_grey(pixels) if pixels.shape[-1] == 3 else pixels[..., 0]
+    contrast = contrast_above_noise(grey, preset.contrast, SIDE / max(blank.size))
     first_stage = dataclasses.replace(blank.model, contrast=jnp.float32(contrast))
     patches = sample_patches(patch_key, describe(dataclasses.replace(blank, model=first_stage), sample), preset.patches)
     second_stage = paper_model(learn_dictionary(key, patches, preset.n_features).dictionary).stages[1]
     classifier = dataclasses.replace(blank, model=first_stage.then(second_stage))
-    if not preset.level_share:
-        return classifier
-    few_bins = blank.model.colour or preset.normalisation != "none"
+    return _add_level_cells(classifier, sample, preset.level_share) if preset.level_share else classifier
+
+
+def _add_level_cells(classifier: Classifier, sample: np.ndarray, share: float) -> Classifier:
+    """With the gain at which they vary `share` times as much as C2."""
+    few_bins = classifier.model.colour or classifier.normalisation != "none"
     cells = LevelCells(jnp.float32(5), jnp.float32(1), 4 if few_bins else 8)
     variances = np.asarray(describe(dataclasses.replace(classifier, level_cells=cells), sample)).var(0).sum((0, 1))
-    gain = np.sqrt(
-        preset.level_share * (variances[: preset.n_features].sum() + 1) / (variances[preset.n_features :].sum() + 0.01)
-    )
-    return dataclasses.replace(classifier, level_cells=dataclasses.replace(cells, gain=jnp.float32(gain)))
+    of_c2, of_levels = (part.sum() for part in np.split(variances, [len(classifier.model.stages[-1].filters)]))
+    gain = jnp.float32(np.sqrt(share * (of_c2 + 1) / (of_levels + 0.01)))
+    return dataclasses.replace(classifier, level_cells=dataclasses.replace(cells, gain=gain))
 
 
 def _fit_radial_units(
@@ -140,13 +141,22 @@ def _fit_radial_units(
     return radial.solve_weights(units, gram, moments, preset.ridge)
 
 
+def _fit_paper_units(
+    classifier: Classifier, images: np.ndarray, classes: np.ndarray, preset: Preset, progress: Progress
+) -> Any:
+    starts = progress(range(0, len(images), _BATCH), "Describing the images")
+    views = jnp.concatenate([flatten(describe(classifier, images[start : start + _BATCH])) for start in starts])
+    if preset.units == "tanh":
+        return fit_tanh_unit(views, classes, _TANH_PRIOR / len(views))
+    return store_templates(views, tuple(classes.tolist()))
+
+
 def _as_training_set(images: ArrayLike, labels: ArrayLike) -> tuple[np.ndarray, tuple[Any, ...], np.ndarray]:
     """The images at no more than 64×64, the sorted labels, and each image's index into them."""
     if any(isinstance(x, jax.core.Tracer) for x in (images, labels)):
         raise TypeError("fit runs on the host, outside jit, vmap and grad. To train inside them, use train.")
-    shape: tuple[int, ...] = (
-        np.shape(images[0]) if getattr(images, "ndim", 1) and hasattr(images, "__len__") and len(images) else ()
-    )
+    is_sequence = getattr(images, "ndim", 1) and hasattr(images, "__len__") and len(images)
+    shape: tuple[int, ...] = np.shape(images[0]) if is_sequence else ()
     if len(shape) not in (2, 3):
         raise ValueError("images must have shape (n, height, width) or (n, height, width, 3), with n of at least 2.")
     images, labels = np.asarray(as_images(images, colour=len(shape) == 3)), np.asarray(labels)
@@ -198,14 +208,7 @@ def fit(
     for _ in progress([None], "Learning the combination features"):
         classifier = _learn_layers(layer_key, classifier, images, preset)
     if preset.units == "radial":
-        return dataclasses.replace(
-            classifier, units=_fit_radial_units(key, classifier, images, indices, preset, progress)
-        )
-    starts = progress(range(0, len(images), _BATCH), "Describing the images")
-    views = jnp.concatenate([flatten(describe(classifier, images[start : start + _BATCH])) for start in starts])
-    units = (
-        fit_tanh_unit(views, indices, _TANH_PRIOR / len(views))
-        if preset.units == "tanh"
-        else store_templates(views, tuple(indices.tolist()))
-    )
+        units = _fit_radial_units(key, classifier, images, indices, preset, progress)
+    else:
+        units = _fit_paper_units(classifier, images, indices, preset, progress)
     return dataclasses.replace(classifier, units=units)

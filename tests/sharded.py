@@ -36,7 +36,8 @@ def assert_same(sharded, whole, tolerance=1e-4):
 def check_stays_sharded(function, x):
     expected = function(x)
     for run in (function, jax.shard_map(function, mesh=mesh, in_specs=batch, out_specs=batch)):
-        compiled = jax.jit(run).lower(shard(x)).compile()
+        with jax.set_mesh(mesh):
+            compiled = jax.jit(run).lower(shard(x)).compile()
         assert "all-gather" not in compiled.as_text()
         result = compiled(shard(x))
         assert {leaf.addressable_shards[0].data.shape[0] for leaf in jax.tree.leaves(result)} == {len(x) // 4}

@@ -96,7 +96,7 @@ def polynomial_svm(train: np.ndarray, is_face: np.ndarray, test: np.ndarray, con
 
 
 def log_odds(classifier: Any, images: np.ndarray, label: Any) -> np.ndarray:
-    logits = np.concatenate([hierarchy.score(classifier, images[i : i + 2000]) for i in range(0, len(images), 2000)])
+    logits = np.asarray(hierarchy.score(classifier, images))
     return 2 * logits[:, classifier.classes.index(label)] - logits.sum(1)
 
 

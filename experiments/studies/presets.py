@@ -75,10 +75,7 @@ def _random_splits(key: Array, images: np.ndarray, training_views: int, count: i
 def _accuracy(
     key: Array, preset: Any, train: np.ndarray, labels: np.ndarray, test: np.ndarray, truth: np.ndarray
 ) -> float:
-    classifier = hierarchy.fit(key, train, labels, preset)
-    return 100 * np.mean(
-        np.concatenate([hierarchy.predict(classifier, test[i : i + 1000]) for i in range(0, len(test), 1000)]) == truth
-    )
+    return 100 * np.mean(np.asarray(hierarchy.predict(hierarchy.fit(key, train, labels, preset), test)) == truth)
 
 
 def _hog_accuracy(train: np.ndarray, labels: np.ndarray, test: np.ndarray, truth: np.ndarray) -> float:

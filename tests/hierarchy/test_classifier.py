@@ -35,6 +35,12 @@ def test_pixel_noise_is_not_taken_for_edges(noise):
     assert_array_equal(np.array(classifier.classes)[hierarchy.predict(classifier, images[18:])], labels[18:])
 
 
+def test_a_long_batch_is_scored_like_a_short_one(classifiers):
+    images = shapes(3, 1)[0]
+    scores = hierarchy.score(classifiers["recognizer"], np.tile(images, (350, 1, 1)))
+    assert_allclose(scores, np.tile(hierarchy.score(classifiers["recognizer"], images), (350, 1)), atol=1e-2)
+
+
 def test_colour_tells_equal_shapes_apart():
     images = shapes(12, 0)[0][..., None] * np.uint8([[1, 0, 0], [0, 0, 1]] * 6)[:, None, None]
     classifier = hierarchy.fit(KEY, images[:6], [5, 2] * 3, small("recognizer"))
