@@ -69,7 +69,7 @@ PRESETS = {
         sharpness=1.0,
         ridge=0.1,
     ),
-    "paper": Preset(units="templates", level_share=0.0),
+    "paper": Preset(units="templates", contrast=3.0, level_share=0.0),
 }
 PAPER_DETECTOR = Preset(units="tanh", normalisation="equalise", contrast=2.0, level_share=0.0)
 

@@ -92,7 +92,7 @@ def paper_model(
     dictionary: ArrayLike = None,
     *,
     gabor_size: int = 3,
-    contrast: ArrayLike = 4.0,
+    contrast: ArrayLike = 3.0,
     gamma1: ArrayLike = 0.9,
     theta1: ArrayLike = 0.1,
     sigma1: ArrayLike = 1.5,

@@ -31,7 +31,7 @@ _VALIDATION_SHARE = 0.25
 
 @dataclasses.dataclass(frozen=True)
 class Config(ModelSettings):
-    contrast: float = 2.0  # equalising about doubles the contrast of a face, and this takes that back
+    contrast: float = 2.0  # lower than elsewhere, since equalising has already raised it
     jittered_copies: int = 2
     decays: tuple[float, ...] = (0.001, 0.01, 0.1, 1.0)
     degrees: tuple[int, ...] = (2, 3)

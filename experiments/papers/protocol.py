@@ -19,7 +19,7 @@ class ModelSettings:
     """The arguments of `hierarchy.paper_model`."""
 
     gabor_size: int = 3
-    contrast: float = 4.0
+    contrast: float = 3.0
     gamma1: float = 0.9
     theta1: float = 0.1
     sigma1: float = 1.5

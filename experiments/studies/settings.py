@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 from typing import Any
 
+import jax
 import numpy as np
 from jax import Array
 
@@ -22,7 +23,8 @@ DATA = [("coil20", datasets.coil20), ("caltech", datasets.caltech)]
 @dataclasses.dataclass(frozen=True)
 class Config:
     gabor_sizes: tuple[int, ...] = (3, 5, 7)
-    contrasts: tuple[float, ...] = (1.0, 2.0, 4.0, 8.0)
+    contrasts: tuple[float, ...] = (1.0, 2.0, 3.0, 4.0, 8.0)
+    dictionaries: int = 4
 
 
 def _error(features: Array, training_sets: list[np.ndarray]) -> float:
@@ -39,8 +41,10 @@ def run(key: Array, objects: np.ndarray, photos: dict[str, list[np.ndarray]], co
     draws = [rng.permutation(faces.shape[1])[:5] for _ in range(20)]
     for size, contrast in track(list(itertools.product(config.gabor_sizes, config.contrasts)), "Trying settings"):
         settings = LearningSettings(gabor_size=size, contrast=contrast)
-        model = settings.model(settings.learn(key, objects).dictionary)
-        errors = [_error(hierarchy.features(model, x), splits) for x, splits in ((objects, turns), (faces, draws))]
+        learned = [settings.learn(own_key, objects) for own_key in jax.random.split(key, config.dictionaries)]
+        models = [settings.model(found.dictionary) for found in learned]
+        tasks = (objects, turns), (faces, draws)
+        errors = [np.mean([_error(hierarchy.features(m, x), splits) for m in models]) for x, splits in tasks]
         rows.append({"gabor_size": size, "contrast": contrast, "coil20": errors[0], "faces": errors[1]})
     return {"errors": sorted(rows, key=lambda row: row["coil20"] * row["faces"])}
 

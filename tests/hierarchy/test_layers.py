@@ -46,7 +46,7 @@ def photo(height, width):
 )
 def test_layers_are_the_literal_equations(size, settings, dictionary, implementation, x64):
     model, image = hierarchy.paper_model(dictionary.astype(float), **settings), photo(*size) / 255
-    s1, c1 = literal_stage(4 * image[..., None], model.stages[0], first=True)
+    s1, c1 = literal_stage(3 * image[..., None], model.stages[0], first=True)
     s2, c2 = literal_stage(c1, model.stages[1], first=False)
     found = hierarchy.activations(model, image, implementation=implementation)
     for ours, literal in zip((found.s1, found.c1, found.s2, found.c2), (s1, c1, s2, c2), strict=True):
