@@ -175,9 +175,7 @@ def pca(
 
 @app.command()
 def bench(
-    names: Annotated[
-        list[str] | None, typer.Argument(metavar="[NAME]...", help="Groups to run. All by default.")
-    ] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="Groups to run, or all.")] = None,
     out: Annotated[Path | None, _output("Also write the figures as JSON.")] = None,
 ) -> None:
     """Time the operations beside their peers, and check that the answers agree."""

@@ -21,16 +21,15 @@ GROUPS = {
         *(interfaces.gradients, interfaces.float64, interfaces.estimators, interfaces.commands),
     )
 }
+_ONLY_ON_REQUEST = "hard", "gradients", "float64", "estimators", "commands"
 _SECONDS_PER_SIDE, _MOST_REPEATS = 0.7, 30
 
 
 def _best(run: Peer) -> tuple[Any, float, float]:
-    """The answer, the first time and the best time. Only a call that takes seconds is not repeated."""
+    """The answer, the first time and the best time."""
     answer, first = run()
     times, start = [first], time.perf_counter()
-    while (
-        first < 6 and len(times) < _MOST_REPEATS and (len(times) < 3 or time.perf_counter() - start < _SECONDS_PER_SIDE)
-    ):
+    while len(times) < 2 or (len(times) < _MOST_REPEATS and time.perf_counter() - start < _SECONDS_PER_SIDE):
         times.append(run()[1])
     return answer, first, min(times)
 
@@ -70,12 +69,13 @@ def _line(row: dict[str, Any]) -> str:
 
 
 def run_benchmarks(names: Sequence[str], out: pathlib.Path | None) -> None:
+    names = list(GROUPS) if "all" in names else names or [name for name in GROUPS if name not in _ONLY_ON_REQUEST]
     if unknown := [name for name in names if name not in GROUPS]:
-        raise ValueError(f"There is no benchmark {unknown[0]!r}. Choose from: {', '.join(GROUPS)}.")
+        raise ValueError(f"There is no benchmark {unknown[0]!r}. Choose from: all, {', '.join(GROUPS)}.")
     about, rows, missing = environment(), [], set[str]()
     print("{device}, {machine}, {cores} cores".format(**about["hardware"]), f"JAX {jax.__version__}", sep=", ")
     print(f"{'Times in ms':<52}{'First':>9}{'Best':>11}{'MiB':>8}{'Peer':>11}{'Ratio':>9}  Best peer")
-    for name in names or GROUPS:
+    for name in names:
         for case in GROUPS[name]():
             rows.append(measure(case, missing))
             print(_line(rows[-1]), flush=True)

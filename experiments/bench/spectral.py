@@ -102,7 +102,8 @@ def hard() -> Iterator[Case]:
         a, order = np.full((n, n), -np.inf, np.float32), rng.permutation(n)
         a[order, order], a[order, np.roll(order, -1)] = 1, 0
         a[order[0], order[1]] = 2 * n
-        yield Case(f"cycle_mean, ring of loops, n = {n}", tropical.cycle_mean, (a,), _dense_peers(a))
+        lemon = {"LEMON Howard": _dense_peers(a)["LEMON Howard"]}  # Boost gives up early here, with a wrong answer
+        yield Case(f"cycle_mean, ring of loops, n = {n}", tropical.cycle_mean, (a,), lemon)
     for n in (10_000, 100_000):
         order, source = rng.permutation(n), np.r_[np.arange(n), rng.integers(0, n, 2 * n)]
         ahead = source + np.r_[np.ones(n, int), rng.integers(1, 5, 2 * n)]
