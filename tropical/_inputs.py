@@ -112,8 +112,8 @@ def check_tolerance(tolerance: Any) -> None:
         check_scalar(tolerance, "tolerance")
 
 
-def as_nodes(x: ArrayLike, name: str, n_nodes: int | None) -> jax.Array:
-    """`x` as int32 indices. Concrete ones must lie below `n_nodes`."""
+def as_nodes(x: ArrayLike, name: str, n_nodes: int | None) -> Any:
+    """`x` as int32 indices. Concrete ones stay concrete, also under `jit`, and must lie below `n_nodes`."""
     x = x if isinstance(x, jax.Array) else _from_nested(x, name)
     if x.size and x.dtype.kind not in "iu":
         raise TypeError(f"{name} must hold integer node indices, got dtype {x.dtype}.")
@@ -122,4 +122,4 @@ def as_nodes(x: ArrayLike, name: str, n_nodes: int | None) -> jax.Array:
         if host.min() < 0 or host.max() >= limit:
             outlier = host.min() if host.min() < 0 else host.max()
             raise ValueError(f"{name} holds node {outlier}, but nodes are numbered from 0 to {limit - 1}.")
-    return jnp.asarray(x.astype(np.int32))
+    return (x if isinstance(x, jax.core.Tracer) else np.asarray(x)).astype(np.int32)

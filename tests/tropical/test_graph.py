@@ -74,6 +74,12 @@ def test_invalid_arcs_under_jit_give_nan(implementation):
     assert_array_equal(ratio(targets, transits), [1, np.nan, np.nan, np.nan])
 
 
+@pytest.mark.parametrize("convert", [list, np.array, jax.numpy.array])
+def test_fixed_arcs_give_the_number_of_nodes_under_jit(convert):
+    source, target = convert([0, 1]), convert([1, 0])
+    assert jax.jit(lambda weight: tropical.cycle_ratio(Graph(source, target, weight)))(np.float32([1, 3])) == 2
+
+
 def test_graph_without_arcs():
     assert tropical.cycle_ratio(Graph([], [], [], n_nodes=3)) == NO
     assert tropical.min_cycle_ratio(Graph([], [], [])) == np.inf
