@@ -9,6 +9,7 @@ from hierarchy._encode import Encoding, encode
 from hierarchy._explain import preferred_image, saliency
 from hierarchy._feature_pooling import FeaturePooling, feature_pooling
 from hierarchy._files import load, save
+from hierarchy._files import register_for_export as _register_for_export
 from hierarchy._fit import PRESETS, Preset, fit
 from hierarchy._images import to_grey
 from hierarchy._level_cells import LevelCells
@@ -79,3 +80,5 @@ __all__ = [
     "to_grey",
     "train",
 ]
+
+_register_for_export([globals()[name] for name in __all__])

@@ -20,6 +20,7 @@ from hierarchy._model import Model
 from hierarchy._radial import RadialUnits
 from hierarchy._stage import Cells, Stage
 from hierarchy._units import TanhUnit, Templates
+from tropical._export import register_pytrees
 
 FORMAT_VERSION = 1
 _KEY = "tropicortex"
@@ -53,6 +54,11 @@ def _decode(value: Any, tensors: dict[str, np.ndarray]) -> Any:
     if "tensor" in value:
         return jnp.asarray(tensors[value["tensor"]])
     return _TYPES[value["type"]](**{name: _decode(x, tensors) for name, x in value.items() if name != "type"})
+
+
+def register_for_export(members: list[Any]) -> None:
+    """`jax.export` stores static fields as a model file does."""
+    register_pytrees("hierarchy", members, lambda static: _encode(static, "", {}), lambda stored: _decode(stored, {}))
 
 
 def _checksum(structure: Any, tensors: dict[str, np.ndarray]) -> str:

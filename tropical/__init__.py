@@ -9,6 +9,7 @@ from tropical._cycle_time import CycleTime, cycle_time
 from tropical._cycles import Cycle, critical_cycle, cycle_mean, min_cycle_mean
 from tropical._eigen import Eigenpair, Spectrum, eig, spectrum
 from tropical._estimate import Bounds, estimate_cycle_mean
+from tropical._export import register_pytrees as _register_pytrees
 from tropical._graph import Graph
 from tropical._paths import Path, best_path
 from tropical._pca import Components, pca, project
@@ -61,3 +62,5 @@ __all__ = [
     "star",
     "uncertainty_coefficients",
 ]
+
+_register_pytrees(__name__, [globals()[name] for name in __all__])

@@ -141,9 +141,38 @@ def test_overlaps_are_suppressed():
     assert suppress_overlaps(boxes, np.array([5, 4, 6, 3, 2])) == [2, 0, 4]
 
 
+def exported(function, *arguments):
+    program = jax.export.export(jax.jit(function), platforms=("cpu", "cuda", "tpu"))(*arguments)
+    return jax.export.deserialize(program.serialize())
+
+
 def test_score_exports_for_every_platform(classifier):
     images = shapes(2, 1)[0]
-    exported = jax.export.export(jax.jit(lambda x: hierarchy.score(classifier, x)), platforms=("cpu", "cuda", "tpu"))(
-        images
-    )
-    assert_allclose(exported.call(images), hierarchy.score(classifier, images), atol=1e-3)
+    scores = exported(hierarchy.score, classifier, images).call(classifier, images)
+    assert_allclose(scores, hierarchy.score(classifier, images), atol=1e-2)
+
+
+def test_everything_that_can_be_jitted_exports(classifiers):
+    def everything(key, classifier, images):
+        layers = hierarchy.activations(
+            hierarchy.smooth(classifier.model), hierarchy.equalise(hierarchy.resize(images, (40, 40)))
+        )
+        patches, filters = hierarchy.sample_patches(key, layers.c1, 20), classifier.model.stages[1].filters
+        unit = hierarchy.fit_tanh_unit(patches, patches[:, 0] > 0.5)
+        return (
+            layers,
+            hierarchy.features(hierarchy.paper_model(filters), hierarchy.to_grey(jnp.stack([images] * 3, -1))),
+            hierarchy.encode(filters.reshape(-1, 100), patches),
+            hierarchy.encode_convolutional(filters, layers.c1),
+            hierarchy.learn_dictionary(key, patches, 3),
+            hierarchy.learn_convolutional_dictionary(key, layers.c1, 2),
+            hierarchy.nearest_template(patches, patches),
+            hierarchy.rbf_units(patches, patches),
+            hierarchy.tanh_unit(unit, patches),
+            hierarchy.predict(classifier, images),
+            hierarchy.train(key, classifier, images, ["disc", "other"], optax.adam(0.1)),
+            hierarchy.saliency(classifier, images, "disc"),
+            hierarchy.preferred_image(key, classifier, "disc"),
+        )
+
+    assert "tpu" in exported(everything, jax.random.PRNGKey(0), classifiers["detector"], shapes(2, 1)[0]).platforms

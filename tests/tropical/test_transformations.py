@@ -30,13 +30,15 @@ def test_vmap_and_scan_agree(name):
 def test_float32_stays_float32_and_exports_for_every_platform(name, x64):
     a = jax.ShapeDtypeStruct((13, 13), "float32")
     exported = jax.export.export(jax.jit(CALLS[name]), platforms=("cpu", "cuda", "tpu"))(a)
+    assert jax.export.deserialize(exported.serialize()).out_tree == exported.out_tree
     assert {x.dtype.name for x in exported.out_avals} <= {"float32", "int32", "bool"}
     assert "tropicortex_" not in "".join(line for line in exported.mlir_module().splitlines() if "custom_call" in line)
 
 
 def test_exported_program_runs():
-    a = matrices(1, "float32")[0]
-    assert_allclose(jax.export.export(jax.jit(tropical.cycle_mean))(a).call(a), tropical.cycle_mean(a), rtol=1e-6)
+    graph = tropical.Graph.from_dense(matrices(1, "float32")[0])
+    program = jax.export.deserialize(jax.export.export(jax.jit(tropical.cycle_ratio))(graph).serialize())
+    assert_allclose(program.call(graph), tropical.cycle_ratio(graph), rtol=1e-6)
 
 
 def test_nested_vmap_with_shared_operands():
