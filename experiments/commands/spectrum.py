@@ -70,7 +70,7 @@ def _draw(a: Any, found: dict[str, Any], path: pathlib.Path) -> None:
     names = found.get("nodes") or [str(node + 1) for node in range(len(a))]
     figure = plots.graph(np.asarray(a), names, [names.index(name) for name in found["critical_cycle"]])
     with replacing(path) as draft:
-        figure.savefig(draft, format=path.suffix[1:] or "png", dpi=130)
+        figure.savefig(draft, format=path.suffix[1:] or "png", dpi=130, bbox_inches="tight")
 
 
 def spectrum(path: pathlib.Path, as_json: bool, drawing: pathlib.Path | None, **reading: Any) -> None:

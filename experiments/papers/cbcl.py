@@ -109,7 +109,7 @@ def run(key: Array, data: dict[str, Any], config: Config, dictionary: Any = None
         scores = {name: log_odds(detector, test, "face") for name, detector in detectors.items()}
     scores["svm"], chosen = polynomial_svm(train, is_face, test, config)
     order = np.argsort(scores["unit"])
-    hardest = {"Faces missed": test[order[truth[order]][:12]], "False alarms": test[order[~truth[order]][::-1][:12]]}
+    hardest = {"Missed": test[order[truth[order]][:12]], "Alarms": test[order[~truth[order]][::-1][:12]]}
     return {
         "detection": {name: detection(truth, scores[name]) for name in _METHODS},
         "chosen_on_validation": {"decay": decay} | chosen,
@@ -138,5 +138,8 @@ def report(results: dict[str, Any]) -> list[Block]:
             plots.roc_curves({name: found["roc"] for name, found in scores.items()}),
             "Fig. 2c, and on a logarithmic axis.",
         ),
-        Plot(plots.picture_rows(results["artefacts"]["hardest"]), "The unit's worst mistakes."),
+        Plot(
+            plots.picture_rows(results["artefacts"]["hardest"]),
+            "The unit's worst mistakes: faces missed, and false alarms.",
+        ),
     ]
