@@ -49,7 +49,8 @@ def _keep_compiled_code() -> None:
     folder = Path(
         os.environ.get("JAX_COMPILATION_CACHE_DIR") or platformdirs.user_cache_path("tropicortex") / "compiled"
     )
-    if os.access(next(parent for parent in (folder, *folder.parents) if os.path.exists(parent)), os.W_OK):
+    nearest = next(parent for parent in (folder, *folder.parents) if os.path.exists(parent))
+    if nearest.is_dir() and os.access(nearest, os.W_OK):
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
