@@ -118,7 +118,7 @@ class HierarchyClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return softmax(_in_batches(hierarchy.score, self.classifier_, _images(X, self.image_shape)).astype(float), 1)
+        return softmax(np.asarray(hierarchy.score(self.classifier_, _images(X, self.image_shape)), float), 1)
 
     def predict(self, X: Any) -> np.ndarray:
         best = self.predict_proba(X).argmax(1)

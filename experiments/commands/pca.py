@@ -44,9 +44,8 @@ def _affinities(table: Table, bins: int, binning: Any) -> tuple[Any, list[str]]:
         raise ValueError(
             f"expected 2 samples or more and variables × bins ≤ {_MOST_BINS:,}; got {samples} and {n} × {bins}."
         )
-    return tropical.uncertainty_coefficients(table.values, bins, binning), table.columns or [
-        str(j + 1) for j in range(n)
-    ]
+    names = table.columns or [str(j + 1) for j in range(n)]
+    return tropical.uncertainty_coefficients(table.values, bins, binning), names
 
 
 def pca(
