@@ -127,4 +127,6 @@ def _pooled_sums(
     return (jnp.where(jnp.isfinite(x).all(), sums, jnp.nan),)
 
 
-_POOLED_SUMS = Operation(_pooled_sums, (3, 4, 0, 0, 2, 2), "hierarchy._kernels.stage")
+_POOLED_SUMS = Operation(
+    _pooled_sums, (3, 4, 0, 0, 2, 2), "hierarchy._kernels.stage", gradient_kernel="hierarchy._kernels.stage_gradient"
+)

@@ -80,6 +80,13 @@ def minplus_matmul(
     return _minplus_matmul(*as_factors(a, b), implementation)
 
 
+@jax.jit(static_argnums=2)
+def _residuate(a: Array, b: Array, implementation: Implementation) -> Array:
+    rows = -b if a.ndim == 2 and b.ndim > 1 else -b[..., None, :]  # one matrix and many vectors are one product
+    products = matmul(rows, a, implementation=implementation)
+    return -products if rows.ndim == b.ndim else -products[..., 0, :]
+
+
 def residuate(a: ArrayLike, b: ArrayLike, *, implementation: Implementation = "auto") -> Float[Array, "*batch n"]:
     """The greatest x with a ⊗ x ≤ b, for (..., m, n) and (..., m): `x[j] = min_i b[i] − a[i, j]`.
 
@@ -92,7 +99,8 @@ def residuate(a: ArrayLike, b: ArrayLike, *, implementation: Implementation = "a
     if a.shape[-2] != b.shape[-1]:
         raise ValueError(f"Expected shapes (..., m, n) and (..., m), got {a.shape} and {b.shape}.")
     check_batches(a=a.shape[:-2], b=b.shape[:-1])
-    return -matmul(-b[..., None, :], a, implementation=implementation)[..., 0, :]
+    check_implementation(implementation)
+    return _residuate(a, b, implementation)
 
 
 @jax.jit(static_argnums=(3, 4))

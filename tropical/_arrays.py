@@ -43,7 +43,22 @@ def over_batch(function: Callable[..., Any], axes: int) -> Callable[..., Any]:
     """`function`, mapped over that many leading axes of all its arguments."""
     for _ in range(axes):
         function = jax.vmap(function)
-    return per_shard(function, axes)
+
+    def run(*args: Any) -> Any:
+        # The caller's own `vmap` may hide a sharded axis, which JAX cannot carry through most loops and gathers.
+        looks_whole = not any(any(tuple(jax.typeof(x).sharding.spec)) for x in jax.tree.leaves(args))
+        return (data_parallel(function) if looks_whole else per_shard(function, axes))(*args)
+
+    return run
+
+
+@jax.custom_batching.custom_vmap
+def anywhere(condition: Array) -> Array:
+    """Whether it holds for any problem of the batch. `lax.cond` on this skips a branch even under `vmap`."""
+    return condition.any()
+
+
+anywhere.def_vmap(lambda size, batched, condition: (anywhere(condition), False))
 
 
 def largest_magnitude(x: Array) -> Array:
@@ -61,6 +76,11 @@ def nearly_equal(x: Array, y: Array) -> Array:
     """Whether two numbers are equal up to their own rounding."""
     margin = 2 * jnp.finfo(x.dtype).eps * jnp.minimum(jnp.abs(x), jnp.abs(y))
     return (x == y) | ((jnp.abs(x - y) <= margin) & jnp.isfinite(x))
+
+
+def negate_arcs(weights: Array) -> Array:
+    """Turns a problem of the minimum into one of the maximum. Both infinities are no arc."""
+    return jnp.where(jnp.isinf(weights), -jnp.inf, -weights)
 
 
 def doublings(n: int) -> int:

@@ -2,14 +2,14 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 
-from tropical._arrays import doublings, over_batch
+from tropical._arrays import doublings
+from tropical._batches import for_each_matrix
 from tropical._inputs import ArrayLike, as_square
-from tropical._operation import Operation
+from tropical._operation import Implementation, Operation
 
 
 class Classes(NamedTuple):
@@ -24,25 +24,30 @@ def compose(x: Bool[Array, "m k"], y: Bool[Array, "k n"]) -> Bool[Array, "m n"]:
     return jnp.matmul(x.astype(jnp.float32), y.astype(jnp.float32)) > 0
 
 
-def accessibility(arcs: Bool[Array, "n n"]) -> Bool[Array, "n n"]:
-    """Whether a path, perhaps empty, leads from i to j."""
-
+def _leaders(a: Float[Array, "n n"]) -> tuple[Array]:
     def square(state: Any) -> Any:
         rounds, reach, _ = state
         longer = compose(reach, reach)
         return rounds + 1, longer, (longer == reach).all()
 
-    reach = arcs | jnp.eye(len(arcs), dtype=bool)
-    return lax.while_loop(lambda s: ~s[2] & (s[0] < doublings(len(arcs))), square, (0, reach, reach.all()))[1]
+    reach = (a != -jnp.inf) | jnp.eye(len(a), dtype=bool)
+    reach = lax.while_loop(lambda s: ~s[2] & (s[0] < doublings(len(a))), square, (0, reach, reach.all()))[1]
+    return (lax.argmax(reach & reach.T, 1, jnp.int32),)
 
 
-def label_classes(together: Bool[Array, "n n"]) -> Classes:
-    """Numbers the classes of an equivalence relation. Nodes that are not related to themselves get −1."""
-    lowest = lax.argmax(together, 1, jnp.int32)
-    member = jnp.diagonal(together)
-    leads = member & (lowest == jnp.arange(len(together), dtype=jnp.int32))
-    labels = jnp.cumsum(leads, dtype=jnp.int32)[lowest] - 1
-    return Classes(jnp.where(member, labels, -1), leads.sum(dtype=jnp.int32))
+_LEADERS = Operation(_leaders, (2,), "tropical._kernels.classes")
+
+
+def leaders(a: Array, implementation: str) -> Array:
+    """The lowest node of each node's strongly connected class."""
+    return _LEADERS(lax.stop_gradient(a), implementation=implementation)[0]
+
+
+def number_classes(leader: Int[Array, " n"], counts: Bool[Array, " n"]) -> Classes:
+    """Numbers the classes whose nodes `counts`. Other nodes get −1."""
+    leads = counts & (leader == jnp.arange(len(leader), dtype=jnp.int32))
+    labels = jnp.cumsum(leads, dtype=jnp.int32)[leader] - 1
+    return Classes(jnp.where(counts, labels, -1), leads.sum(dtype=jnp.int32))
 
 
 def _downstream(a: Array, start: Array) -> tuple[Array]:
@@ -63,19 +68,16 @@ def downstream(a: Array, start: Array, implementation: str) -> Array:
     return _DOWNSTREAM(lax.stop_gradient(a), start, implementation=implementation)[0]
 
 
-@jax.jit
-def _classes(a: Array) -> Classes:
-    def of_matrix(a: Array) -> Classes:
-        reach = accessibility(a != -jnp.inf)
-        return label_classes(reach & reach.T)
-
-    return over_batch(of_matrix, a.ndim - 2)(a)
+def _classes(a: Array, implementation: str) -> Classes:
+    return number_classes(leaders(a, implementation), jnp.ones(len(a), bool))
 
 
-def classes(a: ArrayLike) -> Classes:
-    """The strongly connected classes of (..., n, n), in O(n³ log n). A matrix with one class is irreducible.
+def classes(a: ArrayLike, *, implementation: Implementation = "auto") -> Classes:
+    """The strongly connected classes of (..., n, n). A matrix with one class is irreducible.
+
+    It takes O(n²) on a CPU, and O(n³ log n) in a few large steps elsewhere.
 
     >>> tropical.classes([[-inf, 1, 1], [-inf, 1, -inf], [1, -inf, -inf]]).labels.tolist()
     [0, 1, 0]
     """
-    return _classes(as_square(a, allow_empty=False))
+    return for_each_matrix(_classes, as_square(a, allow_empty=False), implementation=implementation)

@@ -9,9 +9,10 @@ from jax import Array, lax
 from jaxtyping import Float
 
 from tropical import _policy as policy
-from tropical._arrays import doublings, largest_magnitude, over_batch
+from tropical._arrays import anywhere, doublings, largest_magnitude
+from tropical._batches import for_each_matrix
 from tropical._classes import compose
-from tropical._inputs import ArrayLike, as_square, check_implementation, check_tolerance
+from tropical._inputs import ArrayLike, as_square
 from tropical._operation import Implementation
 from tropical._product import matmul
 from tropical._solver import solve
@@ -84,37 +85,33 @@ def _class_means(a: Array, together: Array, tolerance: Array | None, implementat
     inside = jnp.where(together, a, -jnp.inf)
     solution = solve(jnp.where(inside < jnp.inf, inside, 0), implementation)
     if tolerance is None:
-        sizes = jnp.abs(policy.chosen_weights(a, solution.choice))
-        cycle_size, _ = policy.evaluate_linearly(policy.successors(solution.choice), sizes)
+        cycle_size, _ = policy.evaluate_linearly(jnp.abs(a), solution.choice)
         tolerance = jnp.minimum(4 * jnp.finfo(a.dtype).eps * largest_magnitude(a), _LARGEST_FORGIVEN_SHARE * cycle_size)
     return solution.rates, (solution.rates > tolerance) | (inside == jnp.inf).any(1)
 
 
-def closure(a: Array, tolerance: Array | None, implementation: Any, strict: bool) -> Array:
-    """a⁺ if `strict`, otherwise a*, of one matrix."""
-    walks = heaviest_walks(a, implementation)
+def _closure(a: Array, tolerance: Array | None, implementation: Any, strict: bool) -> Array:
+    """a⁺ if `strict`, otherwise a*."""
+    if len(a) == 0:
+        return a
+    walks, fixed = heaviest_walks(a, implementation), lax.stop_gradient(a)
     reach = walks > -jnp.inf
-    together = reach & reach.T
-    means, positive = _class_means(lax.stop_gradient(a), together, tolerance, implementation)
+    means, positive = lax.cond(
+        anywhere(fixed > 0),
+        lambda: _class_means(fixed, reach & reach.T, tolerance, implementation),
+        lambda: (jnp.zeros_like(fixed[0]), jnp.zeros_like(reach[0])),
+    )
     if tolerance is not None:
         # Walks have gone around the forgiven cycles up to n times. Under the default, that is within rounding.
-        a -= jnp.where(together & (means > 0)[:, None], means[:, None], 0)
+        a -= jnp.where(reach & reach.T & (means > 0)[:, None], means[:, None], 0)
         walks = heaviest_walks(a, implementation)
     if strict:
         returns = matmul(a[:, None, :], walks.T[:, :, None], implementation=implementation)[:, 0]
         walks = jnp.where(jnp.eye(len(a), dtype=bool), jnp.where(returns > 0, 0, returns), walks)
-    unbounded = lax.cond(positive.any(), lambda: compose(reach & positive[None, :], reach), lambda: reach & False)
+    unbounded = lax.cond(anywhere(positive), lambda: compose(reach & positive[None, :], reach), lambda: reach & False)
     failed = jnp.isnan(a).any() | jnp.isnan(means).any()
     walks = jnp.where(jnp.isfinite(walks), walks, lax.stop_gradient(walks))
     return jnp.where(failed, jnp.nan, jnp.where(unbounded, jnp.inf, walks))
-
-
-@jax.jit(static_argnums=(2, 3))
-def _closures(a: Array, tolerance: Array | None, implementation: str, strict: bool) -> Array:
-    if a.shape[-1] == 0:
-        return a
-    tolerance = None if tolerance is None else jnp.broadcast_to(tolerance, a.shape[:-2]).astype(a.dtype)
-    return over_batch(lambda a, tolerance: closure(a, tolerance, implementation, strict), a.ndim - 2)(a, tolerance)
 
 
 def star(
@@ -129,9 +126,7 @@ def star(
     >>> tropical.star([[-1, 2], [-inf, -inf]]).tolist()
     [[0.0, 2.0], [-inf, 0.0]]
     """
-    check_implementation(implementation)
-    check_tolerance(tolerance)
-    return _closures(as_square(a), tolerance, implementation, False)
+    return for_each_matrix(_closure, as_square(a), tolerance, implementation=implementation, strict=False)
 
 
 def plus(
@@ -142,6 +137,4 @@ def plus(
     >>> tropical.plus([[-1, 2], [-inf, -inf]]).tolist()
     [[-1.0, 2.0], [-inf, -inf]]
     """
-    check_implementation(implementation)
-    check_tolerance(tolerance)
-    return _closures(as_square(a), tolerance, implementation, True)
+    return for_each_matrix(_closure, as_square(a), tolerance, implementation=implementation, strict=True)

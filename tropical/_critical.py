@@ -2,17 +2,18 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
-from tropical._arrays import nearly_equal, over_batch
-from tropical._classes import accessibility, label_classes
+from tropical._arrays import nearly_equal
+from tropical._batches import for_each_matrix
+from tropical._classes import leaders, number_classes
 from tropical._closure import heaviest_walks
 from tropical._cycle_time import cycle_time_of_matrix
-from tropical._inputs import ArrayLike, as_square, check_implementation, check_tolerance
+from tropical._inputs import ArrayLike, as_square
 from tropical._operation import Implementation
+from tropical._solver import solve
 
 
 class CriticalGraph(NamedTuple):
@@ -44,9 +45,9 @@ def _analyse(a: Array, tolerance: Array | None, implementation: str) -> tuple[Cr
         size = jnp.abs(weight) + jnp.abs(mean) + jnp.abs(v)[:, None] + jnp.abs(v)[None, :]
         tolerance = 2 * jnp.finfo(a.dtype).eps * size
     tight = inside & (slack >= -tolerance)
-    reach = accessibility(tight)
-    arcs = tight & reach.T
-    graph = CriticalGraph(mean, arcs, *label_classes(reach & reach.T & arcs.any(1)[:, None]))
+    leader = leaders(jnp.where(tight, 0, -jnp.inf).astype(jnp.float32), implementation)
+    arcs = tight & (leader[:, None] == leader[None, :])
+    graph = CriticalGraph(mean, arcs, *number_classes(leader, arcs.any(1)))
     # Rounding must not leave a positive cycle, but the derivative is that of the unrounded slack.
     slack -= lax.stop_gradient(jnp.where(arcs, slack, jnp.maximum(slack, 0)))
     return graph, v, jnp.where(inside, slack, -jnp.inf)
@@ -60,24 +61,39 @@ def _members(labels: Array) -> Array:
     return labels[None, :] == jnp.arange(len(labels), dtype=labels.dtype)[:, None]
 
 
+def _distances_to_leaders(graph: CriticalGraph, dtype: Any, implementation: str) -> Array:
+    """The fewest critical arcs from each node to the lowest of its component: the bias, if only those have loops."""
+    nodes = jnp.arange(len(graph.labels))
+    leads = jnp.argmax(_members(graph.labels), 1)[graph.labels] == nodes
+    steps = jnp.where(jnp.diag(leads), 0, jnp.where(graph.arcs, -1, -jnp.inf)).astype(dtype)
+    return -solve(steps, implementation).bias.astype(jnp.int32)
+
+
+def _gcd_of_rows(x: Int[Array, "m n"]) -> Array:
+    """Each round at least halves a divisor that does not yet divide its row, which bounds the loop."""
+
+    def refine(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        divisor = jnp.gcd(*state)
+        return divisor, lax.rem(x, jnp.maximum(divisor, 1)[:, None]).max(1)
+
+    largest = x.max(1)
+    return lax.while_loop(lambda state: state[1].any(), refine, (largest, largest))[0]
+
+
 def _cyclicity(a: Array, tolerance: Array | None, implementation: str) -> Array:
     graph = _critical_graph(a, tolerance, implementation)
-    members = _members(graph.labels)
-    distances = -heaviest_walks(jnp.where(graph.arcs, -1, -jnp.inf).astype(a.dtype), implementation)
-    leader = jnp.argmax(members, 1)[graph.labels]
-    depth = jnp.where(graph.labels < 0, 0, distances[leader, jnp.arange(len(a))]).astype(jnp.int32)
-    # Around any cycle these differences add up to its length, and their gcd is that of the lengths.
-    differences = jnp.where(graph.arcs, depth[:, None] + 1 - depth[None, :], 0)
+    distance = _distances_to_leaders(graph, a.dtype, implementation)
+    # Around any cycle these detours add up to its length, and their gcd is that of the lengths.
+    detours = jnp.where(graph.arcs, distance[None, :] + 1 - distance[:, None], 0)
+    periods = _gcd_of_rows(jnp.where(_members(graph.labels), _gcd_of_rows(detours)[None, :], 0))
 
-    def gcd_of_rows(x: Array) -> Array:
-        return lax.scan(lambda gcd, column: (jnp.gcd(gcd, column), None), jnp.zeros_like(x[:, 0]), x.T)[0]
+    def include(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        component, multiple = state
+        factor = periods[component] // jnp.gcd(multiple, periods[component])
+        return component + 1, jnp.where(multiple > jnp.iinfo(jnp.int32).max // factor, 0, multiple * factor)
 
-    def include(multiple: Array, period: Array) -> tuple[Array, None]:
-        factor = period // jnp.gcd(multiple, period)
-        return jnp.where(multiple > jnp.iinfo(jnp.int32).max // factor, 0, multiple * factor), None
-
-    periods = gcd_of_rows(jnp.where(members, gcd_of_rows(differences)[None, :], 0))
-    multiple = lax.scan(include, jnp.ones_like(periods[0]), jnp.maximum(periods, 1))[0]
+    start = jnp.zeros_like(graph.count), jnp.ones_like(graph.count)
+    multiple = lax.while_loop(lambda state: state[0] < graph.count, include, start)[1]
     return jnp.where(jnp.isnan(graph.mean), 0, multiple)
 
 
@@ -85,24 +101,12 @@ def _eigenspace(a: Array, tolerance: Array | None, implementation: str) -> Eigen
     graph, v, slack = _analyse(a, tolerance, implementation)
     # Without a cycle, the eigenvectors are supported by the nodes that nothing leads to.
     sources = (graph.mean == -jnp.inf) & (a == -jnp.inf).all(0)
-    source_labels, n_sources = label_classes(jnp.diag(sources))
+    source_labels, n_sources = number_classes(jnp.arange(len(a), dtype=jnp.int32), sources)
     members = _members(jnp.maximum(graph.labels, source_labels))
     vectors = v[None, :] + heaviest_walks(slack, implementation).T[jnp.argmax(members, 1)]
     vectors -= jnp.take_along_axis(vectors, jnp.argmax(vectors, 1)[:, None], 1)
     vectors = jnp.where(members.any(1)[:, None] & (vectors > -jnp.inf), vectors, -jnp.inf)
     return Eigenspace(graph.mean, jnp.where(jnp.isnan(graph.mean), jnp.nan, vectors), graph.count + n_sources)
-
-
-@jax.jit(static_argnums=(0, 3))
-def _on_matrices(function: Any, a: Array, tolerance: Array | None, implementation: str) -> Any:
-    tolerance = None if tolerance is None else jnp.broadcast_to(tolerance, a.shape[:-2]).astype(a.dtype)
-    return over_batch(lambda a, tolerance: function(a, tolerance, implementation), a.ndim - 2)(a, tolerance)
-
-
-def _checked(function: Any, a: ArrayLike, tolerance: ArrayLike, implementation: str) -> Any:
-    check_implementation(implementation)
-    check_tolerance(tolerance)
-    return _on_matrices(function, as_square(a, allow_empty=False), tolerance, implementation)
 
 
 def critical_graph(
@@ -115,7 +119,7 @@ def critical_graph(
     >>> tropical.critical_graph([[3, 7], [2, 4]]).arcs.tolist()
     [[False, True], [True, False]]
     """
-    return _checked(_critical_graph, a, tolerance, implementation)
+    return for_each_matrix(_critical_graph, as_square(a, allow_empty=False), tolerance, implementation=implementation)
 
 
 def cyclicity(
@@ -129,7 +133,7 @@ def cyclicity(
     >>> int(tropical.cyclicity([[3, 7], [2, 4]]))
     2
     """
-    return _checked(_cyclicity, a, tolerance, implementation)
+    return for_each_matrix(_cyclicity, as_square(a, allow_empty=False), tolerance, implementation=implementation)
 
 
 def eigenspace(a: ArrayLike, *, tolerance: ArrayLike = None, implementation: Implementation = "auto") -> Eigenspace:
@@ -139,4 +143,4 @@ def eigenspace(a: ArrayLike, *, tolerance: ArrayLike = None, implementation: Imp
     >>> basis.vectors.tolist(), int(basis.count)
     ([[0.0, -2.0], [-1.0, 0.0]], 2)
     """
-    return _checked(_eigenspace, a, tolerance, implementation)
+    return for_each_matrix(_eigenspace, as_square(a, allow_empty=False), tolerance, implementation=implementation)

@@ -2,14 +2,14 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
 from tropical import _policy as policy
-from tropical._arrays import nearly_equal, over_batch
-from tropical._inputs import ArrayLike, as_square, check_implementation
+from tropical._arrays import nearly_equal
+from tropical._batches import for_each_matrix
+from tropical._inputs import ArrayLike, as_square
 from tropical._operation import Implementation
 from tropical._solver import Solution, solve
 
@@ -37,26 +37,14 @@ def _reconcile(a: Array, solution: Solution) -> Array:
     return lax.while_loop(lambda state: state[2] & (state[0] < len(a)), lift, (0, bias, barely_slower.any()))[1]
 
 
-@jax.custom_jvp
-def _through_policy(a: Array, choice: Array, found: CycleTime) -> CycleTime:
-    return found
-
-
-@_through_policy.defjvp
-def _through_policy_jvp(primals: Any, tangents: Any) -> Any:
-    _, choice, found = primals
-    changes = policy.evaluate_linearly(policy.successors(choice), policy.chosen_weights(tangents[0], choice))
-    return _through_policy(*primals), CycleTime(*(jnp.where(jnp.isfinite(found.rates), x, 0) for x in changes))
+def _change(change: Array, choice: Array, found: CycleTime) -> CycleTime:
+    return CycleTime(*(jnp.where(jnp.isfinite(found.rates), x, 0) for x in policy.evaluate_linearly(change, choice)))
 
 
 def cycle_time_of_matrix(a: Array, implementation: str) -> CycleTime:
     solution = solve(a, implementation)
-    return _through_policy(a, solution.choice, CycleTime(solution.rates, _reconcile(lax.stop_gradient(a), solution)))
-
-
-@jax.jit(static_argnums=1)
-def _cycle_times(a: Array, implementation: str) -> CycleTime:
-    return over_batch(lambda a: cycle_time_of_matrix(a, implementation), a.ndim - 2)(a)
+    found = CycleTime(solution.rates, _reconcile(lax.stop_gradient(a), solution))
+    return policy.at_fixed_choices(_change, a, solution.choice, found)
 
 
 def cycle_time(a: ArrayLike, *, implementation: Implementation = "auto") -> CycleTime:
@@ -67,5 +55,4 @@ def cycle_time(a: ArrayLike, *, implementation: Implementation = "auto") -> Cycl
     >>> tropical.cycle_time([[3, -inf], [2, 4]]).rates.tolist()
     [3.0, 4.0]
     """
-    check_implementation(implementation)
-    return _cycle_times(as_square(a, allow_empty=False), implementation)
+    return for_each_matrix(cycle_time_of_matrix, as_square(a, allow_empty=False), implementation=implementation)

@@ -1,21 +1,23 @@
 """Cycle means and critical cycles of matrices."""
 
 import functools
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int
 
-from tropical._arrays import list_by_position, over_batch
-from tropical._inputs import ArrayLike, as_square, check_choice, check_implementation
+from tropical._arrays import list_by_position, negate_arcs
+from tropical._batches import for_each_matrix
+from tropical._inputs import ArrayLike, as_square, check_choice
 from tropical._karp import MOST_NODES_ON_CHIP, karp
 from tropical._operation import Implementation
-from tropical._policy import chosen_weights
+from tropical._policy import at_fixed_choices, chosen_weights
 from tropical._solver import solve
 
 Method = Literal["auto", "karp", "howard"]
+_METHODS = get_args(Method)
 
 # Without a kernel, Karp's fixed steps beat Howard's gathers up to about here. See docs/performance.md.
 _MOST_NODES_FOR_KARP = 64
@@ -33,7 +35,7 @@ def _by_method(a: Array, method: str, implementation: str) -> Array:
     if method == "karp":
         return karp(a, implementation)
     if method == "howard" or len(a) > (MOST_NODES_ON_CHIP if implementation == "mosaic" else _MOST_NODES_FOR_KARP):
-        return solve(a, implementation, mean_only=True).mean
+        return solve(a, implementation, detail="mean").mean
     if implementation == "xla":
         return karp(a, implementation)
     howard, by_karp = (
@@ -54,40 +56,26 @@ def _mean_jvp(method: str, implementation: str, primals: Any, tangents: Any) -> 
     return _mean(*primals, method, implementation) if method == "karp" else mean, change
 
 
-@jax.custom_jvp
-def _along_cycle(a: Array, mean: Array, choice: Array) -> Array:
-    """`mean`, with the derivative of the average weight of the chosen arcs."""
-    return mean
-
-
-@_along_cycle.defjvp
-def _along_cycle_jvp(primals: Any, tangents: Any) -> Any:
-    choice = primals[2]
-    length = jnp.maximum((choice >= 0).sum(), 1).astype(primals[0].dtype)
-    return _along_cycle(*primals), chosen_weights(tangents[0], choice).sum() / length
+def _change_of_mean(change: Array, choice: Array, mean: Array) -> Array:
+    return chosen_weights(change, choice).sum() / jnp.maximum((choice >= 0).sum(), 1).astype(mean.dtype)
 
 
 def _critical_cycle(a: Array, implementation: str) -> Cycle:
-    solution = solve(a, implementation)
+    if len(a) == 0:
+        return Cycle(jnp.full((), -jnp.inf, a.dtype), jnp.zeros(0, jnp.int32), jnp.int32(0))
+    solution = solve(a, implementation, detail="cycle")
     on_cycle = solution.position >= 0
-    mean = _along_cycle(a, solution.mean, jnp.where(on_cycle, solution.choice, -1))
+    mean = at_fixed_choices(_change_of_mean, a, jnp.where(on_cycle, solution.choice, -1), solution.mean)
     nodes = list_by_position(jnp.arange(len(a), dtype=jnp.int32), solution.position)
     return Cycle(mean, nodes, on_cycle.sum(dtype=jnp.int32))
 
 
-@jax.jit(static_argnums=(1, 2))
-def _cycle_means(a: Array, method: str, implementation: str) -> Array:
-    if a.shape[-1] == 0:
-        return jnp.full(a.shape[:-2], -jnp.inf, a.dtype)
-    return over_batch(lambda a: _mean(a, method, implementation), a.ndim - 2)(a)
+def _largest_mean(a: Array, method: str, implementation: str) -> Array:
+    return _mean(a, method, implementation) if len(a) else jnp.full((), -jnp.inf, a.dtype)
 
 
-@jax.jit(static_argnums=1)
-def _critical_cycles(a: Array, implementation: str) -> Cycle:
-    if a.shape[-1] == 0:
-        batch = a.shape[:-2]
-        return Cycle(jnp.full(batch, -jnp.inf, a.dtype), jnp.zeros((*batch, 0), jnp.int32), jnp.zeros(batch, jnp.int32))
-    return over_batch(lambda a: _critical_cycle(a, implementation), a.ndim - 2)(a)
+def _smallest_mean(a: Array, method: str, implementation: str) -> Array:
+    return -_largest_mean(negate_arcs(a), method, implementation)
 
 
 def cycle_mean(
@@ -101,9 +89,8 @@ def cycle_mean(
     >>> float(tropical.cycle_mean([[3, 7], [2, 4]]))
     4.5
     """
-    check_choice(method, "method", ("auto", "karp", "howard"))
-    check_implementation(implementation)
-    return _cycle_means(as_square(a), method, implementation)
+    check_choice(method, "method", _METHODS)
+    return for_each_matrix(_largest_mean, as_square(a), method=method, implementation=implementation)
 
 
 def min_cycle_mean(
@@ -114,8 +101,8 @@ def min_cycle_mean(
     >>> float(tropical.min_cycle_mean([[3, 7], [2, -inf]]))
     3.0
     """
-    a = as_square(a)
-    return -cycle_mean(jnp.where(jnp.isinf(a), -jnp.inf, -a), method, implementation=implementation)
+    check_choice(method, "method", _METHODS)
+    return for_each_matrix(_smallest_mean, as_square(a), method=method, implementation=implementation)
 
 
 def critical_cycle(a: ArrayLike, *, implementation: Implementation = "auto") -> Cycle:
@@ -125,5 +112,4 @@ def critical_cycle(a: ArrayLike, *, implementation: Implementation = "auto") -> 
     >>> float(cycle.mean), cycle.nodes.tolist(), int(cycle.length)
     (4.5, [0, 1, -1], 2)
     """
-    check_implementation(implementation)
-    return _critical_cycles(as_square(a), implementation)
+    return for_each_matrix(_critical_cycle, as_square(a), implementation=implementation)

@@ -1,5 +1,6 @@
 """Eigenvalues and eigenvectors."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -8,13 +9,16 @@ from jax import Array, lax
 from jaxtyping import Float, Int
 
 from tropical import _policy as policy
-from tropical._arrays import nearly_equal, over_batch
+from tropical._arrays import anywhere, nearly_equal
+from tropical._batches import for_each_matrix
 from tropical._classes import downstream
 from tropical._howard import fastest
-from tropical._inputs import ArrayLike, as_square, check_implementation
+from tropical._inputs import ArrayLike, as_square
 from tropical._operation import Implementation
 from tropical._solver import NO_CHOICE, REMOVED, Solution, solve
 from tropical._wide import Wide
+
+_FEW_EIGENVALUES = 2
 
 
 class Eigenpair(NamedTuple):
@@ -32,19 +36,26 @@ class Spectrum(NamedTuple):
     count: Int[Array, "*batch"]  # type: ignore[assignment]
 
 
-@jax.custom_jvp
-def through_policy(a: Array, choice: Array, pair: Eigenpair) -> Eigenpair:
-    """`pair`, with the derivative that it has while every node keeps its choice."""
-    return pair
+def change_of_eigenpair(change: Array, choice: Array, pair: Eigenpair) -> Eigenpair:
+    """While every node keeps its choice."""
+    rate, bias = policy.evaluate_linearly(change, choice)
+    top, finite = jnp.argmax(pair.vector), jnp.isfinite(pair.value)
+    return Eigenpair(
+        jnp.where(finite, rate[top], 0), jnp.where(finite & jnp.isfinite(pair.vector), bias - bias[top], 0)
+    )
 
 
-@through_policy.defjvp
-def _through_policy_jvp(primals: Any, tangents: Any) -> Any:
-    _, choice, (value, vector) = primals
-    rate, bias = policy.evaluate_linearly(policy.successors(choice), policy.chosen_weights(tangents[0], choice))
-    top, finite = jnp.argmax(vector), jnp.isfinite(value)
-    change = Eigenpair(jnp.where(finite, rate[top], 0), jnp.where(finite & jnp.isfinite(vector), bias - bias[top], 0))
-    return through_policy(*primals), change
+def _change_of_eigenpairs(change: Array, choices: Array, pairs: Eigenpair) -> Eigenpair:
+    """Most spectra are short, and the rows of padding would cost far more than the solution did."""
+
+    def of_first(count: int, change: Array) -> Eigenpair:
+        first = jax.tree.map(lambda rows: rows[:count], (choices, pairs))
+        found = jax.vmap(change_of_eigenpair, (None, 0, 0))(change, *first)
+        return jax.tree.map(lambda rows: jnp.pad(rows, [(0, len(choices) - count), (0, 0)][: rows.ndim]), found)
+
+    few = min(_FEW_EIGENVALUES, len(choices))
+    has_many = anywhere(jnp.isfinite(pairs.value[few:]))
+    return lax.cond(has_many, functools.partial(of_first, len(choices)), functools.partial(of_first, few), change)
 
 
 def _eigenpair(solution: Solution) -> Eigenpair:
@@ -55,14 +66,15 @@ def _eigenpair(solution: Solution) -> Eigenpair:
     return Eigenpair(solution.mean, jnp.where(jnp.isnan(solution.mean), jnp.nan, vector))
 
 
-def _eig(a: Array, implementation: str) -> Eigenpair:
+def _eig(a: Array, left: bool, implementation: str) -> Eigenpair:
+    a = a.T if left else a
     solution = solve(a, implementation)
-    return through_policy(a, solution.choice, _eigenpair(solution))
+    return policy.at_fixed_choices(change_of_eigenpair, a, solution.choice, _eigenpair(solution))
 
 
-def _spectrum(a: Array, implementation: str) -> Spectrum:
+def _spectrum(a: Array, left: bool, implementation: str) -> Spectrum:
     """A class gives an eigenvalue unless a faster class reaches it. So: take the fastest, drop what it reaches."""
-    n = len(a)
+    a, n = a.T if left else a, len(a)
 
     def take_fastest(start: Array | None) -> tuple[Eigenpair, Array, Array]:
         solution = solve(a, implementation, start)
@@ -87,13 +99,7 @@ def _spectrum(a: Array, implementation: str) -> Spectrum:
     (pairs, choices), count, _ = lax.while_loop(
         lambda state: (state[2] != REMOVED).any(), append, (found, jnp.ones_like(start[0]), start)
     )
-    values, vectors = jax.vmap(through_policy, (None, 0, 0))(a, choices, pairs)
-    return Spectrum(values, vectors, count)
-
-
-@jax.jit(static_argnums=(0, 2, 3))
-def _on_matrices(function: Any, a: Array, left: bool, implementation: str) -> Any:
-    return over_batch(lambda a: function(a.T if left else a, implementation), a.ndim - 2)(a)
+    return Spectrum(*policy.at_fixed_choices(_change_of_eigenpairs, a, choices, pairs), count)
 
 
 def eig(a: ArrayLike, *, left: bool = False, implementation: Implementation = "auto") -> Eigenpair:
@@ -106,8 +112,7 @@ def eig(a: ArrayLike, *, left: bool = False, implementation: Implementation = "a
     >>> float(pair.value), pair.vector.tolist()
     (4.5, [0.0, -2.5])
     """
-    check_implementation(implementation)
-    return _on_matrices(_eig, as_square(a, allow_empty=False), bool(left), implementation)
+    return for_each_matrix(_eig, as_square(a, allow_empty=False), left=bool(left), implementation=implementation)
 
 
 def spectrum(a: ArrayLike, *, left: bool = False, implementation: Implementation = "auto") -> Spectrum:
@@ -119,5 +124,4 @@ def spectrum(a: ArrayLike, *, left: bool = False, implementation: Implementation
     >>> found.values.tolist(), found.vectors.tolist(), int(found.count)
     ([2.0, 1.0], [[-2.0, 0.0], [0.0, -inf]], 2)
     """
-    check_implementation(implementation)
-    return _on_matrices(_spectrum, as_square(a, allow_empty=False), bool(left), implementation)
+    return for_each_matrix(_spectrum, as_square(a, allow_empty=False), left=bool(left), implementation=implementation)

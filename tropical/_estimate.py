@@ -8,8 +8,8 @@ from jax import Array, lax
 from jaxtyping import Float
 
 from tropical import _policy as policy
-from tropical._arrays import over_batch
-from tropical._inputs import ArrayLike, as_count, as_square, check_implementation
+from tropical._batches import for_each_matrix
+from tropical._inputs import ArrayLike, as_count, as_square
 from tropical._operation import Implementation
 from tropical._product import matmul, matmul_with_argmax
 
@@ -21,7 +21,8 @@ class Bounds(NamedTuple):
     upper: Float[Array, "*batch"]
 
 
-def _bounds(a: Array, steps: int, implementation: Implementation) -> Bounds:
+def _upper_bound(a: Array, steps: int, implementation: Implementation) -> tuple[Array, Array]:
+    """Also returns the last iterates, as two columns."""
     eps = float(jnp.finfo(a.dtype).eps)
     # Column 0 is the power iteration itself. Column 1 moves only halfway at each step, which damps any period.
     stride = jnp.array([[1.0, 0.5]], a.dtype)
@@ -42,22 +43,22 @@ def _bounds(a: Array, steps: int, implementation: Implementation) -> Bounds:
     # Summing the differences from the last rise keeps the sum, and so its rounding, small.
     heaviest = rises[-1] + jnp.cumsum(rises - rises[-1] + rounding) / counts
     uppers = jnp.minimum(one_step, heaviest + lax.stop_gradient(4 * eps * jnp.abs(rises).max()))
+    return jnp.where(uppers.min() > -jnp.inf, uppers.min(), -jnp.inf), x
 
+
+def _best_mean_of_policy(a: Array, choice: Array) -> Array:
+    weight = lax.stop_gradient(policy.chosen_weights(a, choice))
+    exact = policy.evaluate(policy.successors(choice), weight, (choice >= 0).astype(a.dtype)).rate.high
+    linear = policy.evaluate_linearly(a, choice)[0][jnp.argmax(exact)]
+    return exact.max() + jnp.where(exact.max() > -jnp.inf, linear - lax.stop_gradient(linear), 0)
+
+
+def _bounds(a: Array, steps: int, implementation: Implementation) -> Bounds:
+    upper, x = _upper_bound(a, steps, implementation)
     # The arcs that win the next step close real cycles, and none of those is above the best.
-    def best_cycle(choice: Array) -> Array:
-        successor, weight = policy.successors(choice), policy.chosen_weights(a, choice)
-        exact = policy.evaluate(successor, lax.stop_gradient(weight), (choice >= 0).astype(a.dtype)).rate.high
-        linear = policy.evaluate_linearly(successor, weight)[0][jnp.argmax(exact)]
-        return exact.max() + jnp.where(exact.max() > -jnp.inf, linear - lax.stop_gradient(linear), 0)
-
-    lower = jax.vmap(best_cycle, 1)(matmul_with_argmax(a, x, implementation=implementation).indices).max()
-    upper = jnp.where(uppers.min() > -jnp.inf, uppers.min(), -jnp.inf)
+    winners = matmul_with_argmax(a, x, implementation=implementation).indices
+    lower = jax.vmap(_best_mean_of_policy, (None, 1))(a, winners).max()
     return Bounds(*(jnp.where((a < jnp.inf).all(), bound, jnp.nan) for bound in (lower, upper)))
-
-
-@jax.jit(static_argnums=(1, 2))
-def _batched_bounds(a: Array, steps: int, implementation: Implementation) -> Bounds:
-    return over_batch(lambda a: _bounds(a, steps, implementation), a.ndim - 2)(a)
 
 
 def estimate_cycle_mean(a: ArrayLike, steps: int, *, implementation: Implementation = "auto") -> Bounds:
@@ -70,5 +71,5 @@ def estimate_cycle_mean(a: ArrayLike, steps: int, *, implementation: Implementat
     >>> float(bounds.lower), round(float(bounds.upper), 4)
     (4.5, 4.5)
     """
-    check_implementation(implementation)
-    return _batched_bounds(as_square(a, allow_empty=False), as_count(steps, "steps", 1), implementation)
+    a, steps = as_square(a, allow_empty=False), as_count(steps, "steps", 1)
+    return for_each_matrix(_bounds, a, steps=steps, implementation=implementation)

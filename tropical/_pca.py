@@ -7,10 +7,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int
 
-from tropical._arrays import over_batch
-from tropical._eigen import Eigenpair, through_policy
+from tropical._arrays import anywhere, over_batch
+from tropical._batches import for_each_matrix
+from tropical._eigen import Eigenpair, change_of_eigenpair
 from tropical._inputs import ArrayLike, as_count, as_square, as_weights, check_batches, check_implementation
 from tropical._operation import Implementation
+from tropical._policy import at_fixed_choices
 from tropical._product import matmul
 from tropical._solver import NO_CHOICE, REMOVED, solve
 
@@ -35,30 +37,34 @@ class Components(NamedTuple):
 
 
 class _Greedy(NamedTuple):
-    """The state of Algorithm 1. A free variable has label k."""
+    """The state of Algorithm 1, for each variable. One that is still free has label k."""
 
-    count: Array  # type: ignore[assignment]
-    mean: Array
-    start: Array
     label: Array
     choice: Array
     value: Array
     bias: Array
 
 
-def _take_best_cycles(w: Array, k: int, implementation: str) -> _Greedy:
-    def take(state: _Greedy) -> _Greedy:
-        solution = solve(w, implementation, state.start)
-        taken = solution.position >= 0
-        new: Any = REMOVED, state.count, solution.choice, solution.mean, solution.bias
-        old = solution.choice, *state[3:]
-        count = state.count + (solution.mean > -jnp.inf).astype(jnp.int32)
-        return _Greedy(count, solution.mean, *(jnp.where(taken, x, y) for x, y in zip(new, old, strict=True)))
+def _take_best_cycles(w: Array, k: int, implementation: str) -> tuple[_Greedy, Array]:
+    """Also returns the last mean. A matrix that has finished idles along with its batch."""
+
+    def take(state: Any) -> Any:
+        count, _, found = state
+        solution = solve(w, implementation, jnp.where(found.label < k, REMOVED, found.choice), "cycle")
+        free, taken = found.label == k, solution.position >= 0
+        found = _Greedy(
+            jnp.where(taken, count, found.label),
+            jnp.where(free, solution.choice, found.choice),
+            jnp.where(taken, solution.mean, found.value),
+            jnp.where(taken, solution.bias, found.bias),
+        )
+        return count + 1, solution.mean, found
 
     zeros = jnp.zeros_like(lax.stop_gradient(w[0]))
     nobody = jnp.full_like(zeros, NO_CHOICE, jnp.int32)
-    state = _Greedy(jnp.zeros_like(nobody[0]), zeros[0], nobody, jnp.full_like(nobody, k), nobody, zeros, zeros)
-    return lax.while_loop(lambda state: (state.mean > -jnp.inf) & (state.count < k), take, state)
+    start = jnp.int32(0), zeros[0], _Greedy(jnp.full_like(nobody, k), nobody, zeros, zeros)
+    _, mean, found = lax.while_loop(lambda state: (state[0] < k) & anywhere(state[1] > -jnp.inf), take, start)
+    return found._replace(choice=jnp.where(found.label < k, found.choice, NO_CHOICE)), mean
 
 
 def _first_best(members: Array, values: Array) -> Array:
@@ -82,9 +88,9 @@ def _clique_means(w: Array, label: Array, members: Array) -> Array:
 
 def _pca(w: Array, k: int, implementation: str) -> Components:
     w = jnp.where(jnp.eye(len(w), dtype=bool), -jnp.inf, w)
-    found = _take_best_cycles(w, k, implementation)
-    slots = jnp.arange(k, dtype=jnp.int32)
-    members, used = found.label[None, :] == slots[:, None], slots < found.count
+    found, last_mean = _take_best_cycles(w, k, implementation)
+    slots, count = jnp.arange(k, dtype=jnp.int32), jnp.where(found.label < k, found.label + 1, 0).max()
+    members, used = found.label[None, :] == slots[:, None], slots < count
 
     # On a cycle the eigenvector is unique up to a constant, so the policy's bias is the paper's path weight.
     dominants = _first_best(members, found.bias)
@@ -92,18 +98,13 @@ def _pca(w: Array, k: int, implementation: str) -> Components:
         jnp.where(used, found.value[dominants], -jnp.inf),
         jnp.where(members, found.bias[None, :] - found.bias[dominants][:, None], -jnp.inf),
     )
-    values, vectors = jax.vmap(through_policy, (None, None, 0))(w, found.choice, pairs)
+    values, vectors = jax.vmap(lambda pair: at_fixed_choices(change_of_eigenpair, w, found.choice, pair))(pairs)
     clique_means = jnp.where(used, _clique_means(w, found.label, members), -jnp.inf)
     vectors, values, clique_means = (
-        jnp.where(jnp.isnan(found.mean), jnp.nan, x) for x in (vectors, values, clique_means)
+        jnp.where(jnp.isnan(last_mean), jnp.nan, x) for x in (vectors, values, clique_means)
     )
     heads, dominants = (jnp.where(used, x, -1) for x in (_heads(w, found.label, members), dominants))
-    return Components(vectors, values, found.count, heads, dominants, clique_means)
-
-
-@jax.jit(static_argnums=(1, 2))
-def _batched_pca(w: Array, k: int, implementation: str) -> Components:
-    return over_batch(lambda w: _pca(w, k, implementation), w.ndim - 2)(w)
+    return Components(vectors, values, count, heads, dominants, clique_means)
 
 
 def pca(w: ArrayLike, n_components: int | None = None, *, implementation: Implementation = "auto") -> Components:
@@ -116,10 +117,9 @@ def pca(w: ArrayLike, n_components: int | None = None, *, implementation: Implem
     >>> found.values.tolist(), found.vectors.tolist()
     ([8.0, 3.0], [[0.0, -1.0, -inf, -inf], [-inf, -inf, 0.0, 0.0]])
     """
-    check_implementation(implementation)
     w = as_square(w, "w", allow_empty=False)
     k = w.shape[-1] // 2 if n_components is None else as_count(n_components, "n_components", 1)
-    return _batched_pca(w, k, implementation)
+    return for_each_matrix(_pca, w, k=k, implementation=implementation)
 
 
 @jax.jit(static_argnums=4)

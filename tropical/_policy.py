@@ -3,6 +3,7 @@
 All walks here use pointer doubling: O(n log n) work in O(log n) steps.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -77,12 +78,25 @@ def evaluate(successor: Array, weight: Array, transit: Array) -> Value:
     )
 
 
-def evaluate_linearly(successor: Array, weight: Array) -> tuple[Array, Array]:
-    """Rates and biases at unit transit, as a linear function of the weights: the form that derivatives need."""
+def evaluate_linearly(a: Array, choice: Array) -> tuple[Array, Array]:
+    """A policy's rates and biases as a linear function of the matrix: the form that derivatives need."""
+    successor, weight = successors(choice), chosen_weights(a, choice)
     root = roots(successor)
     steps, length = _sums(successor, root, jnp.ones_like(successor, weight.dtype), operator.add)
     path, cycle = _sums(successor, root, weight, operator.add)
     return cycle / length, path - cycle / length * steps
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def at_fixed_choices(change: Callable[[Array, Array, Any], Any], a: Array, choice: Array, found: Any) -> Any:
+    """What a solver `found` for `a`, with the derivative `change(a's tangent, choice, found)`."""
+    return found
+
+
+@at_fixed_choices.defjvp
+def _at_fixed_choices_jvp(change: Callable[[Array, Array, Any], Any], primals: Any, tangents: Any) -> Any:
+    found = at_fixed_choices(change, *primals)
+    return found, change(tangents[0], primals[1], lax.stop_gradient(found))
 
 
 def cycle_positions(successor: Array, node: Array) -> Array:

@@ -10,6 +10,7 @@ from jaxtyping import Float, Int
 
 from tropical._inputs import ArrayLike, as_weights, check_batches, check_implementation
 from tropical._operation import Implementation, Operation
+from tropical._winners import change_of_winners
 
 _FEWEST_PAIRS_FOR_KERNEL = 2048
 _THIN = 4
@@ -74,9 +75,8 @@ def _multiply_jvp(with_argmax: bool, implementation: str, primals: Any, tangents
     values, indices = _multiply(*primals, True, implementation)
     change = jnp.zeros_like(values)
     if primals[0].shape[-1]:
-        for tangent, axis in zip(tangents, (-1, -2), strict=True):
-            aligned = tangent.reshape((1,) * (values.ndim - tangent.ndim) + tangent.shape)
-            change += jnp.take_along_axis(aligned, jnp.maximum(indices, 0), axis, mode="promise_in_bounds")
+        for factor, tangent, axis in zip(primals, tangents, (1, 0), strict=True):
+            change += change_of_winners(factor, tangent, indices, axis, implementation)
     change = jnp.where(jnp.isfinite(values), change, 0)
     no_change = jax.custom_derivatives.zero_from_primal(indices)
     return (values, indices)[: 1 + with_argmax], (change, no_change)[: 1 + with_argmax]

@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 
 from tropical import _howard as howard
 from tropical import _policy as policy
-from tropical._arrays import list_by_position, safe_scale
+from tropical._arrays import list_by_position, negate_arcs, safe_scale
 from tropical._graph import Graph
 from tropical._inputs import check_implementation
 from tropical._operation import Implementation, Operation
@@ -85,7 +85,7 @@ def _solve_jvp(n_nodes: int, ratio_only: bool, implementation: str, primals: Any
 def _critical_arcs(graph: Graph, minimum: bool, ratio_only: bool, implementation: str) -> CriticalArcs:
     weight, transit = promote(graph.weight, graph.transit)
     if minimum:
-        weight = jnp.where(jnp.isinf(weight), -jnp.inf, -weight)
+        weight = negate_arcs(weight)
     if weight.shape[-1] == 0 or graph.n_nodes == 0:
         batch = jnp.broadcast_shapes(*(x.shape[:-1] for x in jax.tree.leaves(graph)))
         ratio, arcs = jnp.full(batch, -jnp.inf, weight.dtype), jnp.full((*batch, graph.n_nodes), -1, jnp.int32)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from tropical._arrays import over_batch
+from tropical._arrays import anywhere, over_batch
 from tropical._inputs import ArrayLike, check_scalar
 from tropical._operation import Implementation
 from tropical._product import as_factors, matmul, promote
@@ -50,9 +50,8 @@ def _soft_matmul(a: Array, b: Array, temperature: Array, implementation: Impleme
     a, b = (x.reshape((1,) * (hard.ndim - x.ndim) + x.shape) for x in (a, b))
     finite = jnp.isfinite(hard)
     gap = jnp.where(finite, _finite_max(a, -1) + _finite_max(b, -2) - hard, 0)
-    in_range = (gap <= temperature * jnp.log(jnp.finfo(a.dtype).max) / 4).all()
-    # Under vmap both forms run, and the factored one must stay finite where it is not chosen.
-    total = lax.cond(in_range, _factored, _term_by_term, a, b, hard, jnp.where(in_range, gap, 0), temperature)
+    underflows = anywhere(gap > lax.stop_gradient(temperature) * jnp.log(jnp.finfo(a.dtype).max) / 4)
+    total = lax.cond(underflows, _term_by_term, _factored, a, b, hard, gap, temperature)
     soft = hard + temperature * jnp.log(jnp.where(finite, total, 1))
     return jnp.where(temperature > 0, soft, jnp.nan)
 

@@ -1,6 +1,6 @@
 """The primitive behind every spectral function: an optimal policy of a matrix. Nothing here is differentiable."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -11,6 +11,7 @@ from tropical._arrays import safe_scale
 from tropical._operation import Operation
 
 NO_CHOICE, REMOVED = -1, -2
+Detail = Literal["mean", "cycle", "policy"]
 
 
 class Solution(NamedTuple):
@@ -20,21 +21,21 @@ class Solution(NamedTuple):
         mean: The largest cycle mean.
         position: Each node's place along one critical cycle, from its lowest node; −1 off that cycle.
         choice: Each node's successor, or NO_CHOICE, or REMOVED.
-        rates: The largest mean of a cycle that each node can reach.
-        residues: What rounding took from the rates. Two nodes share a rate only if they share this too.
         bias: The weight of the policy's path to its root, less the rate for each step.
             For a node that reaches no cycle, the length of its longest path. For a removed node, −∞.
+        rates: The largest mean of a cycle that each node can reach.
+        residues: What rounding took from the rates. Two nodes share a rate only if they share this too.
     """
 
     mean: Array
     position: Array
     choice: Array
+    bias: Array
     rates: Array
     residues: Array
-    bias: Array
 
 
-def _solve(a: Array, start: Array, mean_only: bool) -> tuple[Array, ...]:
+def _solve(a: Array, start: Array, detail: Detail) -> tuple[Array, ...]:
     present = start != REMOVED
     valid = (a < jnp.inf).all()
     scale = safe_scale(a)
@@ -48,17 +49,20 @@ def _solve(a: Array, start: Array, mean_only: bool) -> tuple[Array, ...]:
     )
     mean = jnp.where(valid, rates.max(), jnp.nan)
     position = policy.cycle_positions(policy.successors(choice), jnp.argmax(howard.fastest(value.rate)))
-    details = jnp.where(mean > -jnp.inf, position, -1), jnp.where(present, choice, REMOVED), rates, residues, bias
-    return mean, *(x[:0] if mean_only else x for x in details)
+    fields = jnp.where(mean > -jnp.inf, position, -1), jnp.where(present, choice, REMOVED), bias, rates, residues
+    kept = {"mean": 0, "cycle": 3, "policy": 5}[detail]
+    return mean, *fields[:kept], *(x[:0] for x in fields[kept:])
 
 
 _SOLVE = Operation(_solve, (2, 1), "tropical._kernels.howard")
 
 
-def solve(a: Array, implementation: str, start: Array | None = None, mean_only: bool = False) -> Solution:
+def solve(a: Array, implementation: str, start: Array | None = None, detail: Detail = "policy") -> Solution:
     """Solves a matrix of at least one node.
 
     `start` holds the choices of an earlier, valid solution of the same matrix, with some nodes REMOVED.
+    With `detail` "mean" the other fields are empty. With "cycle" the last two are, and the choices and the bias hold
+    on the critical cycle only.
     """
     start = jnp.full(a.shape[-1], NO_CHOICE, jnp.int32) if start is None else start
-    return Solution(*_SOLVE(lax.stop_gradient(a), start, mean_only=mean_only, implementation=implementation))
+    return Solution(*_SOLVE(lax.stop_gradient(a), start, detail=detail, implementation=implementation))

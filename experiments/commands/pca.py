@@ -9,31 +9,25 @@ import numpy as np
 import tropical
 from experiments.files.matrices import MAX_DENSE_NODES, as_matrix, naming, read_numbers
 from experiments.files.spreadsheets import refuse_to_overwrite, write_csv
-from experiments.files.tables import Table
+from experiments.files.tables import Table, may_be_matrix
 from experiments.report import write_json
 
 _MOST_BINS = 20_000  # over all variables; the contingency tables hold the square of this
 
 
-def _is_affinity_matrix(table: Table) -> bool:
-    named_apart = table.rows and table.columns and not set(table.rows) & set(table.columns)
-    return table.values.shape[0] == table.values.shape[1] and not named_apart
-
-
 def _read(path: pathlib.Path, contents: str | None, **reading: Any) -> tuple[Table, bool]:
     """The table, and whether it holds affinities."""
-    table = read_numbers(path, square=contents != "samples", **reading)
+    table = read_numbers(path, square=None if contents is None else contents == "affinities", **reading)
     if isinstance(table, tropical.Graph):
         if table.n_nodes > MAX_DENSE_NODES or contents == "samples":
             raise ValueError(f"a sparse file is read as affinities, between at most {MAX_DENSE_NODES:,} variables.")
         table = Table(np.asarray(table.to_dense()))
     if table.values.ndim > 2:
         raise ValueError(f"expected one table, but the array has shape {table.values.shape}.")
-    if contents is None and not _is_affinity_matrix(table):
-        return _read(path, "samples", **reading)
     if table.values.shape[1] < 2:
         raise ValueError("max-plus PCA needs two variables or more, one to a column.")
-    return table, contents != "samples"
+    height, width = table.values.shape
+    return table, contents == "affinities" if contents else may_be_matrix(height, width, table.rows, table.columns)
 
 
 def _affinities(table: Table, bins: int, binning: Any) -> tuple[Any, list[str]]:

@@ -121,7 +121,7 @@ def _read_text(path: pathlib.Path) -> str:
     return str(text)
 
 
-def read_numbers(path: pathlib.Path, square: bool, array: str | None = None, **reading: Any) -> Table | Graph:
+def read_numbers(path: pathlib.Path, square: bool | None, array: str | None = None, **reading: Any) -> Table | Graph:
     """A table or a graph, with no NaN or +∞. It needs JAX's 64-bit mode, so that no digit of the file is lost."""
     with path.open("rb") as stream:
         magic = stream.read(6)

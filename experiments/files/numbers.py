@@ -1,5 +1,6 @@
 """The cells of a table as numbers."""
 
+import contextlib
 import re
 from collections.abc import Iterable
 
@@ -11,6 +12,7 @@ _NUMBER = {
     )
     for name, mark, group in (("point", r"\.", ","), ("comma", ",", "."))
 }
+_PLAIN = re.compile(r"[-+.0-9eEinfINF]*")
 _TO_PYTHON = {
     name: str.maketrans({"−": "-", "∞": "inf", group: None, "\xa0": None, "\u202f": None, "'": None, mark: "."})
     for name, mark, group in (("point", ".", ","), ("comma", ",", "."))
@@ -21,11 +23,19 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER["point"].fullmatch(cell) or _NUMBER["comma"].fullmatch(cell))
 
 
-def to_number(cell: str, decimal: str) -> float | None:
+def _to_number(cell: str, decimal: str) -> float | None:
     """An empty cell is −∞. None if it is no number with this decimal mark."""
     if not cell:
         return float("-inf")
     return float(cell.translate(_TO_PYTHON[decimal])) if _NUMBER[decimal].fullmatch(cell) else None
+
+
+def to_numbers(cells: list[str], decimal: str) -> list[float | None]:
+    """A row of them. Python itself reads the plainest cells, several times faster."""
+    if decimal == "point" and _PLAIN.fullmatch("".join(cells)):
+        with contextlib.suppress(ValueError):
+            return [float(cell or "-inf") for cell in cells]
+    return [_to_number(cell, decimal) for cell in cells]
 
 
 def decimal_mark(cells: Iterable[tuple[int, int, str]], delimiter: str) -> str:

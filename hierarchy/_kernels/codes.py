@@ -1,73 +1,67 @@
 """Nonnegative coordinate descent on one patch at a time, always on the coordinate that gains most."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from hierarchy._encode import KERNEL_LANES as _LANES
 from hierarchy._encode import OVERSHOOT
 from tropical._kernels import simd
-from tropical._kernels.launch import Plan, kernel
+from tropical._kernels.launch import Plan, Scratch, batch_size, entry, inlined, kernel
+
+
+class _Work(NamedTuple):
+    residual: Any  # of the drive
+    negated: Any  # the codes
+    moves: Any  # the size of each possible one
+    max_steps: float
 
 
 def plan(gram: Any, drive: Any, start: Any, least_move: Any, max_steps: int) -> Plan:
     k = gram.shape[1]
-    scratch = [((3, k), gram.dtype)]
-    return Plan(descend, max(map(len, (gram, drive, start, least_move))), 100 * k, scratch, (max_steps,))
+    work = _Work(*[Scratch(k, gram.dtype)] * 3, float(max_steps))
+    return Plan(descend, batch_size(gram, drive, start, least_move), 100 * k, work)
 
 
 @kernel()
-def descend(
-    first: int,
-    last: int,
-    gram: Any,
-    drive: Any,
-    start: Any,
-    least_move: Any,
-    codes: Any,
-    steps: Any,
-    state: Any,
-    limit: int,
-) -> None:
-    """The rows of `state` are the residual drive, the negated codes and the size of each possible move."""
-    k, real = gram.shape[1], gram.dtype.type
+def descend(first: int, last: int, operands: Any, results: Any, work: _Work) -> None:
+    (codes, steps), real = results, work.residual.dtype.type
     for z in range(first, last):
-        corner = min(z, len(gram) - 1) * k * k
-        for i in range(k):
-            state[0, i], state[1, i] = drive[min(z, len(drive) - 1), i], -start[min(z, len(start) - 1), i]
-        for i in range(k):
-            if state[1, i] != 0:
-                _move(gram, corner + i * k, -state[1, i], state)
-        count, largest = 0, _move(gram, corner, real(0), state)
-        while largest > least_move[min(z, len(least_move) - 1)] and count < limit:
-            i = _find(state, largest)
-            change = max(state[0, i] * real(OVERSHOOT if state[1, i] else 1), state[1, i])
-            state[1, i] -= change
-            count, largest = count + 1, _move(gram, corner + i * k, change, state)
+        gram, drive, start = entry(operands[0], z), entry(operands[1], z), entry(operands[2], z)
+        for i in range(len(gram)):
+            work.residual[i], work.negated[i] = drive[i], -start[i]
+        for i in range(len(gram)):
+            if start[i] != 0:
+                _move(gram, i, start[i], work)
+        count, largest, least_move = 0, _move(gram, 0, real(0), work), entry(operands[3], z)
+        while largest > least_move and count < work.max_steps:
+            i = _find(work.moves, largest)
+            change = max(work.residual[i] * real(OVERSHOOT if work.negated[i] else 1), work.negated[i])
+            work.negated[i] -= change
+            count, largest = count + 1, _move(gram, i, change, work)
         steps[z] = count
-        for i in range(k):
-            codes[z, i] = abs(state[1, i])
+        for i in range(len(gram)):
+            codes[z, i] = abs(work.negated[i])
 
 
-@kernel(forceinline=True)
-def _move(gram: Any, row: int, change: float, state: Any) -> float:
+@inlined
+def _move(gram: Any, i: int, change: float, work: _Work) -> float:
     """Takes a code's change out of the residual drive. Returns the size of the largest next move."""
-    k = state.shape[1]
     largest, factor = simd.full(gram.dtype.type(0), 1, _LANES), simd.full(-change, 1, _LANES)
-    for j in range(0, k, _LANES):
-        residual = simd.add_product(simd.load_row(state, j, _LANES), factor, simd.load_row(gram, row + j, _LANES))
-        size = simd.magnitude(simd.raise_to(simd.load_row(state, k + j, _LANES), residual))
-        simd.store(state, j, 0, 1, _LANES, residual)
-        simd.store(state, 2 * k + j, 0, 1, _LANES, size)
+    for j in range(0, len(gram), _LANES):
+        overlap = simd.load_row(gram, i * len(gram) + j, _LANES)
+        residual = simd.add_product(simd.load_row(work.residual, j, _LANES), factor, overlap)
+        size = simd.magnitude(simd.raise_to(simd.load_row(work.negated, j, _LANES), residual))
+        simd.store(work.residual, j, 0, 1, _LANES, residual)
+        simd.store(work.moves, j, 0, 1, _LANES, size)
         largest = simd.raise_to(largest, size)
     return simd.largest(largest)
 
 
-@kernel(forceinline=True)
-def _find(state: Any, size: float) -> Any:
-    k, found = state.shape[1], 0
-    for j in range(k - _LANES, -1, -_LANES):
-        hits = simd.equal_lanes(simd.load_row(state, 2 * k + j, _LANES), simd.full(size, 1, _LANES))
+@inlined
+def _find(moves: Any, size: float) -> int:
+    found = 0
+    for j in range(len(moves) - _LANES, -1, -_LANES):
+        hits = simd.equal_lanes(simd.load_row(moves, j, _LANES), simd.full(size, 1, _LANES))
         found = j + trailing_zeros(hits) if hits else found
-    return np.uint64(found)
+    return found

@@ -84,6 +84,34 @@ def test_many_rounds_still_converge(solver):
     assert solver(a) == 2
 
 
+@pytest.mark.parametrize("asymmetry", [0, 0.02, 0.3])
+def test_nearly_symmetric_matrices(asymmetry, dtype):
+    """One pair stands out, but the best cycle may be another, of any length."""
+    batch = oracles.zoo(40, dtype, each=4)
+    batch = np.maximum(batch, batch.swapaxes(1, 2))
+    spreads = np.array([np.ptp(a[a > NO]) for a in batch])[:, None, None]
+    batch += (asymmetry * spreads * np.random.default_rng(0).random(batch.shape) ** 9).astype(dtype)
+    # The heaviest arc is on a fair pair, which a triangle with a single heavy arc beats.
+    batch[0] = 0
+    batch[0, [0, 1, 2, 3, 4], [1, 0, 3, 4, 2]] = 12, 6, 11, 9, 9
+    found = map(np.asarray, tropical.critical_cycle(batch))
+    for a, expected, mean, nodes, length in zip(
+        batch, tropical.cycle_mean(batch, "karp").tolist(), *found, strict=True
+    ):
+        cycle = nodes[:length]
+        assert_allclose([mean, a[cycle, np.roll(cycle, -1)].mean(dtype=float)], expected, 0, oracles.tolerance(a))
+
+
+def test_long_chains_in_dense_and_reducible_matrices():
+    n, rng = 150, np.random.default_rng(0)
+    batch, order = np.stack([np.full((n, n), fill, "float32") for fill in (NO, -1e3, NO)]), rng.permutation(n)
+    batch[:, order, order], batch[:, order, np.roll(order, -1)] = rng.random(n), 0
+    batch[:, order[0], order[1]] = 2 * n
+    batch[2, order[-1], order[0]] = NO
+    found, expected = (tropical.cycle_time(batch, implementation=name) for name in ("auto", "xla"))
+    assert_allclose(found, expected, atol=1e-4)
+
+
 def test_critical_cycle_attains_the_mean(implementation):
     batch = oracles.zoo(6, "float32")
     found = map(np.asarray, tropical.critical_cycle(batch, implementation=implementation))

@@ -45,6 +45,60 @@ def test_gradient_of_a_tied_product_goes_to_the_winner():
     assert [g.ravel().tolist() for g in gradients] == [[1, 0, 0]] * 2
 
 
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [((70, 33), (33, 45)), ((9, 13, 13), (9, 13, 13)), ((3, 1, 9, 20), (4, 20, 35)), ((40, 1, 500), (500, 20))],
+)
+def test_gradient_of_a_product_counts_the_wins(left, right, implementation):
+    rng = np.random.default_rng(0)
+    a, b = (np.where(rng.random(shape) < 0.7, NO, rng.integers(0, 9, shape)).astype("f") for shape in (left, right))
+    sums = a[..., :, :, None] + b[..., None, :, :]
+    pull = rng.integers(1, 5, sums.max(-2).shape).astype("float32")
+    wins = (np.arange(left[-1])[:, None] == sums.argmax(-2)[..., None, :]) * (sums > NO) * pull[..., None, :]
+    found = jax.vjp(lambda a, b: tropical.matmul(a, b, implementation=implementation), a, b)[1](pull)
+    for gradient, expected in zip(found, (wins.sum(-1), wins.sum(-3)), strict=True):
+        expected = expected.sum(tuple(range(expected.ndim - gradient.ndim)))
+        shared = tuple(axis for axis, size in enumerate(gradient.shape[:-2]) if size == 1)
+        assert_array_equal(gradient, expected.sum(shared, keepdims=True))
+
+
+def test_gradient_of_a_product_composes_with_other_transformations(x64):
+    a, b = np.random.default_rng(0).normal(size=(2, 3, 17, 17))
+
+    def derivatives(implementation):
+        def loss(a, b):
+            return jnp.sin(tropical.matmul(a, b, implementation=implementation)).sum()
+
+        pull = jax.vjp(lambda a: tropical.matmul(a, b, implementation=implementation), a)[1]
+        return (
+            jax.vmap(jax.grad(loss, 1), (0, None))(a, b[0]),
+            jax.grad(lambda b: jax.vmap(loss, (0, None))(a, b).sum())(b[0]),
+            jax.grad(lambda a: (jax.grad(jax.checkpoint(loss))(a, b) ** 2).sum())(a),
+            jax.jvp(jax.grad(loss), (a, b), (b, a)),
+            jax.linear_transpose(pull, a)((b,)),
+        )
+
+    compiled = jax.jit(derivatives, static_argnums=0)
+    jax.tree.map(lambda x, y: assert_allclose(x, y, atol=1e-12), compiled("auto"), compiled("xla"))
+
+
+def test_gradient_of_a_shared_matrix_is_not_held_once_per_sample():
+    gradient = jax.jit(jax.grad(lambda a, x: jax.vmap(tropical.matvec, (None, 0))(a, x).sum()))
+    shapes = jax.ShapeDtypeStruct((500, 500), "float32"), jax.ShapeDtypeStruct((1000, 500), "float32")
+    assert gradient.lower(*shapes).compile().memory_analysis().temp_size_in_bytes < 32 * 2**20
+
+
+def test_gradient_of_a_spectrum_reaches_every_eigenvalue():
+    short, long = np.ones((5, 5), "float32") + np.diag(np.arange(5.0)), np.where(np.eye(5), np.arange(5.0), NO)
+
+    def total(a):
+        values = tropical.spectrum(a).values
+        return jnp.where(jnp.isfinite(values), values, 0).sum()
+
+    assert_array_equal(jax.grad(total)(short), np.diag(np.arange(5) == 4))
+    assert_array_equal(jax.vmap(jax.grad(total))(np.stack([short, long])), [np.diag(np.arange(5) == 4), np.eye(5)])
+
+
 @pytest.mark.parametrize("name", ["add", "matmul", "soft_matmul", "star", "cycle_mean", "eig", "cycle_ratio", "pca"])
 def test_gradient_without_arcs_is_zero(name):
     gradient = jax.grad(lambda a: jax.tree.leaves(CALLS[name](a))[0].sum())(jnp.full((4, 4), NO))

@@ -18,19 +18,31 @@ from tests.tropical import oracles
 from tropical._kernels import handler
 
 AGREEMENT = """
-import numpy as np, tropical
+import jax, numpy as np, tropical
 a = np.random.default_rng(0).normal(size=(40, 70, 70)).astype("float32")
 a[a < -0.5] = -np.inf
 np.testing.assert_array_equal(tropical.matmul(a, a), (a[..., None] + a[:, None]).max(2))
 np.testing.assert_array_equal(tropical.matmul_with_argmax(a, a).indices, (a[..., None] + a[:, None]).argmax(2))
 np.testing.assert_allclose(tropical.spectrum(a).values[:, 0], tropical.cycle_mean(a, "karp"), atol=1e-5)
 
+def check(function, *arguments, atol):
+    results = (jax.tree.leaves(function(*arguments, implementation=name)) for name in ("auto", "xla"))
+    for ours, plain in zip(*results, strict=True):
+        np.testing.assert_allclose(ours, plain, atol=atol)
+
+def gradient(function):
+    return jax.grad(lambda *arguments, **how: function(*arguments, **how).sum(), (0, 1))
+
+check(tropical.matmul_with_argmax, a.reshape(-1, 140)[:50], a.reshape(140, -1)[:, :90], atol=0)
+check(tropical.matmul_with_argmax, a, a[..., :2], atol=0)
+check(gradient(tropical.matmul), a, a, atol=0)
+
 import hierarchy
 dictionary = np.random.default_rng(0).random((9, 100), "float32") ** 4 / 3
-model, images = hierarchy.paper_model(dictionary), np.random.default_rng(0).integers(0, 20, (9, 37, 43), "uint8")
-np.testing.assert_allclose(*(hierarchy.features(model, images, implementation=x) for x in ("auto", "xla")), atol=1e-4)
-codes = (hierarchy.encode(dictionary, dictionary + 0.1, implementation=x).codes for x in ("auto", "xla"))
-np.testing.assert_allclose(*codes, atol=1e-3)
+model, images = hierarchy.paper_model(dictionary), np.random.default_rng(0).random((9, 37, 43), "float32") / 13
+check(hierarchy.features, model, images, atol=1e-4)
+check(gradient(lambda *x, **how: hierarchy.features(*x, **how) / 1e4), model, images, atol=1e-4)
+check(lambda *x, **how: hierarchy.encode(*x, **how).codes, dictionary, dictionary + 0.1, atol=1e-3)
 """
 
 
@@ -99,7 +111,8 @@ def test_offsets_match_xlas_header(tmp_path: pathlib.Path):
         "Error_Destroy_Args, error": 2,
     }
     checks = [f'_Static_assert(offsetof(XLA_FFI_{field}) == {8 * word}, "{field}");' for field, word in fields.items()]
-    checks += [f'_Static_assert(XLA_FFI_DataType_F{n} == {getattr(handler, f"FLOAT{n}")}, "");' for n in (32, 64)]
+    dtypes = {"S32": handler.INT32, "F32": handler.FLOAT32, "F64": handler.FLOAT64}
+    checks += [f'_Static_assert(XLA_FFI_DataType_{name} == {code}, "{name}");' for name, code in dtypes.items()]
     source = tmp_path / "offsets.c"
     source.write_text("\n".join(['#include "xla/ffi/api/c_api.h"', *checks]))
     subprocess.run(["cc", "-fsyntax-only", "-I", jax.ffi.include_dir(), source], check=True)

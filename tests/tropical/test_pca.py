@@ -34,7 +34,8 @@ def test_components_follow_algorithm_1(implementation):
 
 
 def test_kernel_and_definition_agree_on_larger_matrices():
-    w = np.random.default_rng(0).random((4, 45, 45), "float32")
+    w = np.random.default_rng(0).random((12, 45, 45), "float32")
+    w[4:] += w[4:].swapaxes(1, 2) * np.float32([0.9, 0.99, 0.999, 0.9999] * 2)[:, None, None]
     jax.tree.map(lambda x, y: assert_allclose(x, y, atol=1e-5), tropical.pca(w), tropical.pca(w, implementation="xla"))
 
 

@@ -61,12 +61,13 @@ def test_invalid_matrices_give_nan(implementation):
             assert np.isnan(result[0].ravel()[0]) and not np.isnan(result[1]).any()
 
 
-def test_classes_match_scipy():
-    batch = oracles.zoo(19, "float32", variations=[(1, 0)])
-    for a, labels, count in each(batch, tropical.classes(batch)):
+def test_classes_match_scipy(implementation):
+    batch = oracles.zoo(37, "float32", each=10, variations=[(1, 0)])
+    for a, labels, count in each(batch, tropical.classes(batch, implementation=implementation)):
         expected_count, expected = connected_components(a > NO, connection="strong")
         assert count == expected_count == labels.max() + 1
         assert_array_equal(labels[:, None] == labels, expected[:, None] == expected)
+        assert (np.diff(np.unique(labels, return_index=True)[1]) > 0).all()
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1e-12, 0), (0.1, 0), (1e12, 0), (1, 1e4)])

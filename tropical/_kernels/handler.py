@@ -4,7 +4,9 @@ The structures are those of `xla/ffi/api/c_api.h`, read as 64-bit words. A test 
 every offset below.
 """
 
+import itertools
 import sys
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numba
@@ -16,7 +18,7 @@ from numba.extending import intrinsic, register_jitable
 
 FRAME_EXTENSION, FRAME_API, FRAME_CONTEXT, FRAME_OPERANDS, FRAME_RESULT_COUNT, FRAME_RESULTS = 1, 2, 3, 9, 12, 14
 BUFFER_DTYPE, BUFFER_DATA, BUFFER_RANK, BUFFER_DIMS = 2, 3, 4, 5
-FLOAT32, FLOAT64 = 11, 12
+INT32, FLOAT32, FLOAT64 = 4, 11, 12
 EXTENSION_TYPE, EXTENSION_METADATA, METADATA_VERSION = 1, 3, 3
 API_VERSION, API_DESTROY_ERROR, API_SCHEDULE = 4, 8, 17
 _METADATA_REQUEST = 1
@@ -32,14 +34,16 @@ _madvise = types.ExternalFunction("madvise", types.int32(types.int64, types.int6
 _yield = types.ExternalFunction("sched_yield", types.int32())
 _kernels: dict[str, tuple[Any, "Layout"]] = {}
 
+Field = tuple[str, int] | int | None  # an array's dtype and rank, a constant, or a float that comes with the call
+
 
 class Layout(NamedTuple):
-    """The dtype and rank of each array that a kernel takes, and its constants."""
+    """The arguments that a kernel is compiled for."""
 
-    operands: tuple[tuple[str, int], ...]
-    results: tuple[tuple[str, int], ...]
-    scratch: tuple[tuple[str, int], ...]
-    constants: tuple[int, ...]
+    operands: tuple[Field, ...]
+    results: tuple[Field, ...]
+    work_type: type
+    work: tuple[Field, ...]
 
 
 def compile_handler(name: str, kernel: Any, layout: Layout) -> Any:
@@ -85,7 +89,7 @@ def _answer_metadata_request(frame: int) -> bool:
 
 @register_jitable(_nrt=False)
 def _schedule(frame: int) -> tuple[int, int, int, int]:
-    """Items per task, items left over, tasks and threads: the four 32-bit integers of the first operand."""
+    """Items per task, items left over, tasks and threads: the four 32-bit integers that start the first operand."""
     data = _read(_read(_read(frame, FRAME_OPERANDS), 0), BUFFER_DATA)
     items, counts = _read(data, 0), _read(data, 1)
     return items & 0xFFFFFFFF, items >> 32, counts & 0xFFFFFFFF, counts >> 32
@@ -111,14 +115,9 @@ def _start_job(frame: int, entry: int) -> int:
 
 @register_jitable(_nrt=False)
 def _ask_for_huge_pages(buffer: int) -> None:
-    """XLA's large results are fresh memory, and faulting that in 4 KiB at a time can take as long as the kernel."""
-    size = (
-        8
-        if _read(buffer, BUFFER_DTYPE) & 0xFF == FLOAT64
-        else 4
-        if _read(buffer, BUFFER_DTYPE) & 0xFF == FLOAT32
-        else 1
-    )
+    """XLA's large results are fresh memory, and faulting that in 4 KiB at a time can take twice the kernel's time."""
+    dtype = _read(buffer, BUFFER_DTYPE) & 0xFF
+    size = 8 if dtype == FLOAT64 else 4 if dtype in (FLOAT32, INT32) else 1  # never too much
     for axis in range(_read(buffer, BUFFER_RANK)):
         size *= _read(_read(buffer, BUFFER_DIMS), axis)
     start, end = _read(buffer, BUFFER_DATA) + _HUGE_PAGE - 1, _read(buffer, BUFFER_DATA) + size
@@ -196,27 +195,42 @@ def _view(context: Any, builder: Any, kind: Any, buffer: Any, share: tuple[Any, 
     return array._getvalue()
 
 
+def _numba_type(field: Field) -> Any:
+    if isinstance(field, tuple):
+        return types.Array(numba.from_dtype(np.dtype(field[0])), field[1], "C")
+    return types.float64 if field is None else types.literal(field)
+
+
 @intrinsic(prefer_literal=True)
 def _call_kernel(_: Any, name: Any, frame: Any, first: Any, last: Any, thread: Any, threads: Any) -> Any:
     if not isinstance(name, types.StringLiteral):
         return None
     kernel, layout = _kernels[name.literal_value]
-    arrays = [
-        types.Array(numba.from_dtype(np.dtype(dtype)), rank, "C")
-        for dtype, rank in layout.operands + layout.results + layout.scratch
-    ]
-    argument_types = (types.int64, types.int64, *arrays, *map(types.literal, layout.constants))
+    operands, results = (types.Tuple(list(map(_numba_type, group))) for group in (layout.operands, layout.results))
+    work = types.NamedTuple(list(map(_numba_type, layout.work)), layout.work_type)
+    argument_types = types.int64, types.int64, operands, results, work
     kernel.compile(argument_types)
     compiled = kernel.overloads[argument_types]
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        operands, results = (_word(builder, args[1], index) for index in (FRAME_OPERANDS, FRAME_RESULTS))
-        buffers = [_word(builder, operands, 1 + index) for index in range(len(layout.operands))]
-        buffers += [_word(builder, results, index) for index in range(len(layout.results + layout.scratch))]
-        shares = [None] * len(layout.operands + layout.results) + [args[4:6]] * len(layout.scratch)
-        views = [_view(context, builder, *parts) for parts in zip(arrays, buffers, shares, strict=True)]
+        def words(address: Any, start: int) -> Iterator[Any]:
+            return (_word(builder, address, index) for index in itertools.count(start))
+
+        def member(kind: Any, source: Iterator[Any], share: tuple[Any, Any] | None) -> Any:
+            if isinstance(kind, types.Array):
+                return _view(context, builder, kind, next(source), share)
+            return (
+                builder.bitcast(next(floats), ir.DoubleType()) if kind == types.float64 else _WORD(kind.literal_value)
+            )
+
+        def pack(group: Any, source: Iterator[Any], share: tuple[Any, Any] | None = None) -> Any:
+            return context.make_tuple(builder, group, [member(kind, source, share) for kind in group])
+
+        # The first operand holds the schedule and then the floats. The scratch arrays follow the results.
+        inputs, outputs = (words(_word(builder, args[1], field), 0) for field in (FRAME_OPERANDS, FRAME_RESULTS))
+        floats = words(_word(builder, next(inputs), BUFFER_DATA), 2)
+        arguments = [*args[2:4], pack(operands, inputs), pack(results, outputs), pack(work, outputs, args[4:6])]
         context.add_linking_libs([compiled.library])
-        arguments = [*args[2:4], *views, *map(_WORD, layout.constants)]
         context.call_internal_no_propagate(builder, compiled.fndesc, compiled.signature, arguments)
 
     return types.void(name, *[types.int64] * 5), generate

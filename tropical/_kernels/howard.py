@@ -1,254 +1,154 @@
 """Howard's policy iteration on one dense matrix at a time, in float64 whatever the matrix holds."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from tropical._howard import round_limit
+from tropical._kernels import howard_loops as loops
 from tropical._kernels import simd
-from tropical._kernels.launch import Plan, kernel
+from tropical._kernels.howard_moves import spread, sweep
+from tropical._kernels.howard_value import evaluate
+from tropical._kernels.launch import Plan, Scratch, batch_size, entry, inlined, kernel
+from tropical._kernels.matvec import ROWS, best_sums, first_winners
 from tropical._solver import NO_CHOICE, REMOVED
 
-_LANES = 16
-_WARM_UP_STEPS = 6
-_NOISE = 2.0**-47
+_WARM_UP_STEPS = 9
+_SWEEPS_PER_SPREAD = 12  # which cost about the same
 _round_limit = kernel()(round_limit)
 
-# The rows of the two scratch arrays. FASTEST is the bias of the nodes with the best rate, and −∞ elsewhere.
-_WEIGHT, _RATE, _BIAS, _FASTEST, _MAGNITUDE, _REAL_ROWS = range(6)
-_NEXT, _VISIT, _PATH, _PRESENT, _INDEX_ROWS = range(5)
+
+class Work(NamedTuple):
+    """Each array has an entry for each node, or for each slot of `present`."""
+
+    present: Any  # the nodes that are not removed
+    successor: Any
+    weight: Any  # of the arc to the successor; −∞ without one
+    rate: Any
+    bias: Any
+    magnitude: Any  # of the terms behind the bias, which sets the size of its rounding error
+    fastest: Any  # the bias of the nodes with the best rate, and −∞ elsewhere
+    visit: Any
+    path: Any
+    cycle: Any  # the best so far
+    heaviest: Any  # of the node's arcs. This and the next three, for the power iteration, have the matrix's type
+    walks: Any
+    offers: Any
+    winners: Any
+    lanes: int
 
 
-def plan(a: Any, start: Any, mean_only: bool) -> Plan:
+def plan(a: Any, start: Any, detail: str) -> Plan:
     n = a.shape[1]
-    scratch = [((_REAL_ROWS, -(-n // _LANES) * _LANES), np.float64), ((_INDEX_ROWS, n), np.uint32)]
-    return Plan(howard, max(len(a), len(start)), 100 * n + n * n, scratch)
+    lanes = ROWS * (1 if n <= ROWS else 2)
+    node, exact, rough = (Scratch(-(-n // lanes) * lanes, dtype) for dtype in (np.uint32, np.float64, a.dtype))
+    work = Work(node, node, exact, exact, exact, exact, exact, node, node, node, rough, rough, rough, rough, lanes)
+    return Plan(howard, batch_size(a, start), 100 * n + n * n, work)
 
 
 @kernel()
-def howard(
-    first: int,
-    last: int,
-    a: Any,
-    start: Any,
-    mean: Any,
-    position: Any,
-    choice: Any,
-    rates: Any,
-    residues: Any,
-    bias: Any,
-    real: Any,
-    index: Any,
-) -> None:
-    n = a.shape[1]
+def howard(first: int, last: int, operands: Any, results: Any, work: Work) -> None:
+    mean, position, choice, bias, rates, residues = results
     for z in range(first, last):
-        matrix, status = a[min(z, len(a) - 1)], start[min(z, len(start) - 1)]
-        count = _first_policy(matrix, status, real, index)
-        best, root = np.nan, 0
-        for turn in range(_round_limit(n) if count >= 0 else 0):
-            rate, root = _evaluate(real, index, count)
-            if rate != rate or not _improve(matrix, real, index, count, rate, turn % 2 == 1):
-                best = rate
-                break
+        a, start = entry(operands[0], z), entry(operands[1], z)
+        best, root = _solve(a, start, work, residues.size == 0)
         mean[z] = best
-        if position.size == 0:
-            continue
-        for i in range(n):
-            removed, failed = status[i] == REMOVED, np.nan if best != best else 0.0
-            rate = -np.inf if removed else real[_RATE, i]
+        failed = np.nan if best != best else 0.0
+        for i in range(choice.shape[1]):
+            removed = start[i] == REMOVED
             position[z, i] = -1
-            choice[z, i] = REMOVED if removed else NO_CHOICE if real[_WEIGHT, i] == -np.inf else index[_NEXT, i]
+            choice[z, i] = REMOVED if removed else NO_CHOICE if work.weight[i] == -np.inf else work.successor[i]
+            bias[z, i] = (-np.inf if removed else work.bias[i]) + failed
+        for i in range(rates.shape[1]):
+            rate = -np.inf if start[i] == REMOVED else work.rate[i]
             rates[z, i] = rate + failed
             residues[z, i] = (rate - rates[z, i] if rate > -np.inf else 0.0) + failed
-            bias[z, i] = (-np.inf if removed else real[_BIAS, i]) + failed
         steps = 0
-        while best > -np.inf and position[z, root] < 0:
+        while position.size and best > -np.inf and position[z, root] < 0:
             position[z, root] = steps
-            root, steps = index[_NEXT, root], steps + 1
+            root, steps = work.successor[root], steps + 1
 
 
-@kernel(forceinline=True)
-def _first_policy(a: Any, start: Any, real: Any, index: Any) -> int:
-    """Returns the number of nodes present, or −1 for NaN or +∞.
+@inlined
+def _solve(a: Any, start: Any, work: Work, cycle_only: bool) -> tuple[float, int]:
+    """The largest cycle mean, or NaN, and the lowest node of such a cycle."""
+    count = _list_present(start, work)
+    if count == len(a) and _is_invalid(a, work.lanes):  # with nodes removed, an earlier solution has checked it
+        return np.nan, 0
+    _lengthen_walks(a, work, count)
+    _copy_offers(work, count, len(a), work.heaviest)
+    with_loops = cycle_only and len(a) > work.lanes and loops.has_dominant_pair(a, work, count)
+    # Power iteration has no branches, and costs far less than the rounds that it saves.
+    for _ in range(0 if with_loops else _WARM_UP_STEPS):
+        _copy_offers(work, count, len(a), work.walks)
+        _lengthen_walks(a, work, count)
+    _choose_winners(a, work, count)
+    return _iterate(a, work, count, with_loops)
 
-    Steps of power iteration have no branches. They cost far less than the rounds that they save, and give a better
-    start than an earlier solution's choices do.
-    """
-    n, count = len(a), 0
-    for i in range(real.shape[1]):
-        present = i < n and start[i] != REMOVED
-        real[_WEIGHT, i], real[_RATE, i], real[_FASTEST, i] = -np.inf, np.nan, 0.0 if present else -np.inf
-        if present:
-            index[_PRESENT, count], count = i, count + 1
-    if count == n and _is_invalid(a):  # with nodes removed, an earlier solution has checked the matrix
-        return -1
-    for _ in range(_WARM_UP_STEPS):
-        for slot in range(count):
-            real[_BIAS, slot] = _best_offer(a, index[_PRESENT, slot], real)
-        for slot in range(count):
-            real[_FASTEST, index[_PRESENT, slot]] = real[_BIAS, slot]
-    for slot in range(count):
-        i = index[_NEXT, index[_PRESENT, slot]] = index[_PRESENT, slot]
-        offer = _best_offer(a, i, real)
-        if offer > -np.inf:
-            j = index[_NEXT, i] = _find_offer(a, i, real, offer)
-            real[_WEIGHT, i] = a[i, j]
+
+@inlined
+def _iterate(a: Any, work: Work, count: int, with_loops: bool) -> tuple[float, int]:
+    best, length = -np.inf, 0
+    for turn in range(_round_limit(len(a))):
+        rate, root = evaluate(work, count)
+        if rate != rate:
+            break
+        stopped = False
+        if with_loops and rate > -np.inf:
+            if rate > best:
+                best, length = rate, loops.note_cycle(work, root)
+            stopped = loops.take_loops(work, count, rate)
+        risen, switched = sweep(a, work, count, rate, turn % 2 == 1, with_loops)
+        if not (switched or (stopped and risen)):
+            return (best, loops.restore_cycle(a, work, length, best)) if length else (rate, root)
+        if turn % _SWEEPS_PER_SPREAD == _SWEEPS_PER_SPREAD - 1:
+            spread(a, work, count, rate, risen)
+    return np.nan, 0
+
+
+@inlined
+def _list_present(start: Any, work: Work) -> int:
+    count = 0
+    for i in range(len(work.weight)):
+        work.weight[i], work.rate[i], work.fastest[i], work.present[i] = -np.inf, np.nan, -np.inf, 0
+    for i in range(len(start)):
+        present = start[i] != REMOVED
+        work.walks[i], work.present[count] = 0.0 if present else -np.inf, i
+        count += present
     return count
 
 
-@kernel(forceinline=True)
-def _evaluate(real: Any, index: Any, count: int) -> tuple[float, int]:
-    """Fills in rates and biases. Returns the best rate, or NaN after an overflow, and the root of its cycle."""
-    best, best_root, total = -np.inf, 0, 0.0
+@inlined
+def _is_invalid(a: Any, lanes: int) -> bool:
+    seen = clear = simd.full(a.dtype.type(0), 1, lanes)
+    infinity = simd.full(a.dtype.type(np.inf), 1, lanes)
+    for offset in range(0, a.size - lanes, lanes):
+        seen = simd.where_greater(infinity, simd.load_row(a, offset, lanes), seen, infinity)
+    rest = simd.load(a, max(a.size - lanes, 0), 0, 1, min(a.size, lanes), clear)
+    return simd.equal_lanes(simd.where_greater(infinity, rest, seen, infinity), clear) != (1 << lanes) - 1
+
+
+@inlined
+def _lengthen_walks(a: Any, work: Work, count: int) -> None:
+    for slot in range(0, count, ROWS):
+        best_sums(a, work.present[slot:], work.walks, work.offers[slot:], work.lanes)
+
+
+@inlined
+def _copy_offers(work: Work, count: int, n: int, by_node: Any) -> None:
+    if count == n:
+        for j in range(0, n, ROWS):
+            simd.store(by_node, j, 0, 1, ROWS, simd.load_row(work.offers, j, ROWS))
+    else:
+        for slot in range(count):
+            by_node[work.present[slot]] = work.offers[slot]
+
+
+@inlined
+def _choose_winners(a: Any, work: Work, count: int) -> None:
+    for slot in range(0, count, ROWS):
+        first_winners(a, work.present[slot:], work.walks, work.offers[slot:], work.winners[slot:], work.lanes)
     for slot in range(count):
-        index[_VISIT, index[_PRESENT, slot]] = count
-    for slot in range(count):
-        i, depth = index[_PRESENT, slot], 0
-        while index[_VISIT, i] == count:
-            index[_VISIT, i], index[_PATH, depth] = slot, i
-            i, depth = index[_NEXT, i], depth + 1
-        if index[_VISIT, i] == slot:
-            # The walk closed a new cycle. On the path, its nodes are listed anew, from the one after the root.
-            while index[_PATH, depth - 1] != i:
-                depth -= 1
-            root, depth = _evaluate_cycle(real, index, i), depth - 1
-            total += real[_MAGNITUDE, root]
-            if real[_RATE, root] > best:
-                best, best_root = real[_RATE, root], root
-            i = index[_NEXT, root]
-            while i != root:
-                index[_PATH, depth] = i
-                i, depth = index[_NEXT, i], depth + 1
-        for step in range(depth - 1, -1, -1):
-            i = index[_PATH, step]
-            _inherit(real, i, index[_NEXT, i], real[_WEIGHT, i])
-            total += real[_MAGNITUDE, i]
-    for slot in range(count):
-        i = index[_PRESENT, slot]
-        real[_FASTEST, i] = real[_BIAS, i] if real[_RATE, i] == best else -np.inf
-    return best if total < np.inf else np.nan, best_root
-
-
-@kernel(forceinline=True)
-def _evaluate_cycle(real: Any, index: Any, entry: int) -> int:
-    """Sets the rate and the bias of the cycle's lowest node, and returns that node."""
-    root, total, lost, magnitude, length, i = entry, 0.0, 0.0, 0.0, 0, entry
-    while length == 0 or i != entry:
-        root, length, i = min(root, i), length + 1, index[_NEXT, i]
-    i = root
-    for _ in range(length):
-        weight, before = real[_WEIGHT, i], total
-        total += weight
-        lost += (before - (total - (total - before))) + (weight - (total - before))
-        magnitude, i = magnitude + abs(weight), index[_NEXT, i]
-    sink = real[_WEIGHT, root] == -np.inf
-    real[_RATE, root] = -np.inf if sink else (total + lost) / length
-    real[_BIAS, root], real[_MAGNITUDE, root] = 0.0, 0.0 if sink else magnitude
-    return root
-
-
-@kernel(forceinline=True)
-def _inherit(real: Any, i: int, j: int, weight: float) -> None:
-    """Gives node i the value that it has by way of node j."""
-    rate = real[_RATE, j]
-    step, size = (weight - rate, abs(weight) + abs(rate)) if rate > -np.inf else (1.0, 0.0)
-    real[_RATE, i], real[_BIAS, i], real[_MAGNITUDE, i] = rate, real[_BIAS, j] + step, real[_MAGNITUDE, j] + size
-
-
-@kernel(forceinline=True)
-def _improve(a: Any, real: Any, index: Any, count: int, best_rate: float, backwards: bool) -> bool:
-    """One sweep. A node's new value counts at once, and alternate directions carry it along chains either way."""
-    changed = False
-    for slot in range(count):
-        i = index[_PRESENT, count - 1 - slot if backwards else slot]
-        offer = _best_offer(a, i, real) if best_rate > -np.inf else -np.inf
-        if offer == -np.inf:
-            rate, j = _best_arc_of_slower_node(a, i, real)
-            if j < 0:
-                continue
-        elif offer > real[_FASTEST, i] + best_rate + _NOISE * real[_MAGNITUDE, i] / 2:
-            rate, j = best_rate, _find_offer(a, i, real, offer)
-        else:
-            continue
-        gain = (a[i, j] - rate if rate > -np.inf else 1.0) + real[_BIAS, j] - real[_BIAS, i]
-        if rate > real[_RATE, i] or gain > _NOISE * (real[_MAGNITUDE, i] + real[_MAGNITUDE, j]):
-            changed |= index[_NEXT, i] != j or real[_WEIGHT, i] == -np.inf
-            index[_NEXT, i], real[_WEIGHT, i] = j, a[i, j]
-            _inherit(real, i, j, real[_WEIGHT, i])
-            real[_FASTEST, i] = real[_BIAS, i] if rate == best_rate else -np.inf
-    return changed
-
-
-@kernel(forceinline=True)
-def _arcs(a: Any, i: int, j: int) -> Any:
-    absent = simd.full(a.dtype.type(-np.inf), 1, _LANES)
-    return simd.widen(simd.load(a, i * len(a) + j, 0, 1, len(a) - j, absent))
-
-
-@kernel(forceinline=True)
-def _values(real: Any, row: int, j: int) -> Any:
-    return simd.load_row(real, row * real.shape[1] + j, _LANES)
-
-
-@kernel(forceinline=True)
-def _is_invalid(a: Any) -> bool:
-    seen = clear = simd.full(a.dtype.type(0), 1, _LANES)
-    infinity = simd.full(a.dtype.type(np.inf), 1, _LANES)
-    for offset in range(0, a.size - _LANES, _LANES):
-        seen = simd.where_greater(infinity, simd.load_row(a, offset, _LANES), seen, infinity)
-    rest = simd.load(a, max(a.size - _LANES, 0), 0, 1, min(a.size, _LANES), clear)
-    return simd.equal_lanes(simd.where_greater(infinity, rest, seen, infinity), clear) != (1 << _LANES) - 1
-
-
-@kernel(forceinline=True)
-def _offers(a: Any, i: int, j: int, real: Any) -> Any:
-    return simd.add(simd.widen(simd.load_row(a, i * len(a) + j, _LANES)), _values(real, _FASTEST, j))
-
-
-@kernel(forceinline=True)
-def _last_offers(a: Any, i: int, real: Any) -> Any:
-    """The end of a row. It overlaps the lanes before it, so only a short row needs a mask."""
-    j = max(len(a) - _LANES, 0)
-    return simd.add(_arcs(a, i, j), _values(real, _FASTEST, j))
-
-
-@kernel(forceinline=True)
-def _best_offer(a: Any, i: int, real: Any) -> float:
-    """The largest a[i, j] + real[_FASTEST, j]. Most rows do not improve, and so never need its j."""
-    best = _last_offers(a, i, real)
-    for j in range(0, len(a) - _LANES, _LANES):
-        best = simd.raise_to(best, _offers(a, i, j, real))
-    return simd.largest(best)
-
-
-@kernel(forceinline=True)
-def _find_offer(a: Any, i: int, real: Any, offer: float) -> int:
-    wanted = simd.full(offer, 1, _LANES)
-    start, hits = max(len(a) - _LANES, 0), simd.equal_lanes(_last_offers(a, i, real), wanted)
-    for j in range(0, len(a) - _LANES, _LANES):  # no early exit, which the processor could not predict
-        here = simd.equal_lanes(_offers(a, i, j, real), wanted)
-        start, hits = max(j * (here != 0), start * (here == 0)), here | hits * (here == 0)
-    return min(start + trailing_zeros(hits), len(a) - 1)  # after an overflow, nothing may match
-
-
-@kernel()
-def _best_arc_of_slower_node(a: Any, i: int, real: Any) -> tuple[float, int]:
-    """For a node with no arc to the fastest: the best rate that it can reach, and the best arc to that rate."""
-    rates = best = absent = simd.full(-np.inf, 1, _LANES)
-    for j in range(0, len(a), _LANES):
-        rates = simd.raise_to(rates, simd.where_greater(_arcs(a, i, j), absent, _values(real, _RATE, j), absent))
-    rate = simd.largest(rates)
-    wanted, column = simd.full(rate, 1, _LANES), simd.full(0.0, 1, _LANES)
-    for j in range(0, len(a), _LANES):
-        arcs, bias = _arcs(a, i, j), _values(real, _BIAS, j)
-        offers = simd.add(arcs, bias) if rate > -np.inf else simd.where_greater(arcs, absent, bias, absent)
-        offers = simd.where_equal(_values(real, _RATE, j), wanted, offers, absent)
-        column = simd.where_greater(offers, best, simd.full(float(j), 1, _LANES), column)
-        best = simd.raise_to(best, offers)
-    offer = simd.full(simd.largest(best), 1, _LANES)
-    if simd.equal_lanes(offer, absent):
-        return rate, -1
-    block = simd.full(simd.largest(simd.where_equal(best, offer, column, absent)), 1, _LANES)
-    lane = trailing_zeros(simd.equal_lanes(best, offer) & simd.equal_lanes(column, block))
-    return rate, int(simd.largest(block)) + lane
+        i, found = work.present[slot], work.offers[slot] > -np.inf
+        j = work.successor[i] = np.uint32(work.winners[slot]) if found else i
+        work.weight[i] = a[i, j] if found else -np.inf

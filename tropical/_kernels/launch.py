@@ -18,6 +18,7 @@ from tropical._kernels import handler
 
 # Kernels allocate nothing and raise nothing, so they need neither Numba's runtime nor Python wrappers.
 kernel = functools.partial(numba.njit, _nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+inlined = kernel(forceinline=True)
 
 _STEPS_PER_TASK = 40_000  # about what it costs to wake a thread
 _TASKS_PER_THREAD = 8
@@ -25,22 +26,38 @@ _FALSE_SHARING_BYTES = 256
 _registration = threading.Lock()
 
 
+class Scratch(NamedTuple):
+    """An array of working memory. Every thread has its own, and it starts uninitialised."""
+
+    shape: int | tuple[int, ...]
+    dtype: Any
+
+
 class Plan(NamedTuple):
-    """How to run `kernel(first, last, *operands, *results, *scratch, *constants)` over `range(items)`.
+    """How to run `kernel(first, last, operands, results, work)` over `range(items)`.
 
     Attributes:
-        kernel: Does the items from `first` up to `last`. Operands and results have one batch axis.
+        kernel: Does the items from `first` up to `last`. Operands and results are tuples of arrays with one batch axis.
         items: The number of independent pieces of work.
         steps: Roughly how many processor cycles one item takes.
-        scratch: The shape and dtype of each array of working memory. Every thread has its own.
-        constants: Integers that the kernel is specialised for.
+        work: A named tuple. The kernel gets each `Scratch` as an array and each float as it is. It is compiled anew
+            for each value of an int.
     """
 
     kernel: Any
     items: int
     steps: int
-    scratch: Sequence[tuple[tuple[int, ...], Any]] = ()
-    constants: tuple[int, ...] = ()
+    work: Any
+
+
+def batch_size(*operands: Any) -> int:
+    return max(map(len, operands))
+
+
+@kernel(inline="always")  # a compiled function could not return the view
+def entry(operand: Any, z: int) -> Any:
+    """Problem z's part of an operand. One that the whole batch shares has a batch axis of length 1."""
+    return operand[min(z, len(operand) - 1)]
 
 
 @functools.cache
@@ -58,24 +75,32 @@ def launch(plan: Plan, operands: Sequence[jax.Array], results: Sequence[jax.Shap
     """Emits the call of a kernel."""
     tasks = max(1, min(plan.items, plan.items * plan.steps // _STEPS_PER_TASK, _TASKS_PER_THREAD * thread_count()))
     threads = min(tasks, thread_count())
-    scratch = [_per_thread(shape, dtype, threads) for shape, dtype in plan.scratch]
+    scratch = [_per_thread(field, threads) for field in plan.work if isinstance(field, Scratch)]
     layout = handler.Layout(
         operands=tuple((x.dtype.name, x.ndim) for x in operands),
         results=tuple((x.dtype.name, x.ndim) for x in results),
-        scratch=tuple((x.dtype.name, x.ndim - 1) for x in scratch),
-        constants=plan.constants,
+        work_type=type(plan.work),
+        work=tuple(map(_describe, plan.work)),
     )
     with _registration:
         target, _ = _register(plan.kernel, layout)
     schedule = np.array([*divmod(plan.items, tasks), tasks, threads], np.int32)
-    return jax.ffi.ffi_call(target, [*results, *scratch])(schedule, *operands)[: len(results)]
+    settings = np.array([field for field in plan.work if isinstance(field, float)], np.float64).view(np.int32)
+    return jax.ffi.ffi_call(target, [*results, *scratch])(np.r_[schedule, settings], *operands)[: len(results)]
 
 
-def _per_thread(shape: tuple[int, ...], dtype: Any, threads: int) -> jax.ShapeDtypeStruct:
+def _describe(field: Any) -> handler.Field:
+    if isinstance(field, Scratch):
+        return np.dtype(field.dtype).name, np.size(field.shape)
+    return None if isinstance(field, float) else int(field)
+
+
+def _per_thread(scratch: Scratch, threads: int) -> jax.ShapeDtypeStruct:
     """Small arrays get unused copies between the threads' own, which keeps those off one cache line."""
-    size = max(1, math.prod(shape) * np.dtype(dtype).itemsize)
+    shape = (scratch.shape,) if isinstance(scratch.shape, int) else scratch.shape
+    size = max(1, math.prod(shape) * np.dtype(scratch.dtype).itemsize)
     copies = 1 + -(-_FALSE_SHARING_BYTES // size) if size < 16 * _FALSE_SHARING_BYTES else 1
-    return jax.ShapeDtypeStruct((threads * copies, *shape), dtype)
+    return jax.ShapeDtypeStruct((threads * copies, *shape), scratch.dtype)
 
 
 @functools.cache
@@ -83,7 +108,9 @@ def _register(function: Any, layout: handler.Layout) -> tuple[str, Any]:
     """Returns the name of the XLA target, and its code, which this cache keeps alive."""
     # Numba's cache watches one file only, so the name carries a digest of the sources and of imported constants.
     module = vars(sys.modules[function.__module__])
-    sources = sorted({*pathlib.Path(__file__).parent.glob("*.py"), pathlib.Path(module["__file__"])})
+    sources = sorted(
+        {path for file in (__file__, module["__file__"]) for path in pathlib.Path(file).parent.rglob("*.py")}
+    )
     constants = [value for value in module.values() if isinstance(value, int | float)]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources) + repr((layout, constants)).encode())
     name = f"tropicortex_{function.__name__}_{digest.hexdigest()[:16]}"

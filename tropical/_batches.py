@@ -1,0 +1,25 @@
+"""Turns a function of one matrix into a compiled one of a batch, with the checks that all of them share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from tropical._arrays import over_batch
+from tropical._inputs import ArrayLike, check_implementation, check_tolerance
+
+
+@jax.jit(static_argnums=(0, 3))
+def _map(function: Callable[..., Any], a: Array, tolerances: tuple[Array | None, ...], options: tuple) -> Any:
+    tolerances = jax.tree.map(lambda x: jnp.broadcast_to(x, a.shape[:-2]).astype(a.dtype), tolerances)
+    return over_batch(lambda a, tolerances: function(a, *tolerances, **dict(options)), a.ndim - 2)(a, tolerances)
+
+
+def for_each_matrix(function: Callable[..., Any], a: Array, *tolerances: ArrayLike, **options: Any) -> Any:
+    """`function(matrix, *tolerances, **options)`. Tolerances are None or one per matrix, and options are static."""
+    check_implementation(options["implementation"])
+    for tolerance in tolerances:
+        check_tolerance(tolerance)
+    return _map(function, a, tolerances, tuple(options.items()))

@@ -1,0 +1,59 @@
+"""A shortcut for nearly symmetric matrices, where only the best cycle is wanted.
+
+Each node gets an imagined loop, as heavy as the best mean so far. That leaves the answer as it is, but then only paths
+that gain on it matter. Where few arcs are above the mean, those paths are few and short.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from tropical._kernels.launch import inlined
+
+
+@inlined
+def has_dominant_pair(a: Any, work: Any, count: int) -> bool:
+    """Whether few nodes have an arc above the mean of the heaviest arc and its reverse."""
+    source = target = work.present[0]
+    for i in work.present[:count]:
+        source = i if work.heaviest[i] > work.heaviest[source] else source
+    for j in work.present[:count]:
+        target = j if a[source, j] == work.heaviest[source] else target
+    mean, rivals = a[source, target] / 2 + a[target, source] / 2, 0
+    for i in work.present[:count]:
+        rivals += work.heaviest[i] > mean
+    return mean > -np.inf and rivals <= 1 + count // 8
+
+
+@inlined
+def take_loops(work: Any, count: int, rate: float) -> bool:
+    """Gives each slower node, and each with a negative bias, a loop of that rate. Returns whether there were any."""
+    stopped = False
+    for slot in range(count):
+        i = work.present[slot]
+        stops = work.fastest[i] < 0
+        work.successor[i], work.weight[i] = i if stops else work.successor[i], rate if stops else work.weight[i]
+        work.magnitude[i] = abs(rate) if stops else work.magnitude[i]
+        work.rate[i], work.bias[i] = rate, max(work.fastest[i], 0.0)
+        work.fastest[i], stopped = work.bias[i], stopped | stops
+    return stopped
+
+
+@inlined
+def note_cycle(work: Any, root: int) -> int:
+    length, i = 0, root
+    while length == 0 or i != root:
+        work.cycle[length], length, i = i, length + 1, work.successor[i]
+    return length
+
+
+@inlined
+def restore_cycle(a: Any, work: Any, length: int, rate: float) -> int:
+    """Puts the noted cycle back into the policy, and returns its root."""
+    root = j = work.cycle[0]
+    work.bias[root] = 0.0
+    for step in range(length - 1, -1, -1):
+        i = work.cycle[step]
+        work.successor[i], work.weight[i] = j, a[i, j]
+        work.bias[i], j = work.bias[j] + (work.weight[i] - rate) if step else 0.0, i
+    return root
