@@ -1,73 +1,20 @@
-"""The papers' data sets, from the publisher's archive, its unpacked folder, or a download."""
+"""The papers' data sets as arrays, checked to be whole."""
 
 import hashlib
 import io
 import pathlib
 import re
-import tarfile
-import zipfile
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-import pooch
 
 from experiments.files.archives import image_members
 from experiments.files.images import conform, read_image
-from experiments.progress import step, track
+from experiments.progress import track
+from experiments.sources import CALTECH_SETS, SOURCES, locate
 
 SIZE = (64, 64)
-CALTECH_SETS = {
-    "Planes": "airplanes_side",
-    "Cars": "cars_brad",
-    "Faces": "faces",
-    "Leaves": "leaves",
-    "Motorbikes": "motorbikes_side",
-}
-_COLUMBIA = "https://www.cs.columbia.edu/CAVE/databases/SLAM_coil-20_coil-100"
-
-
-class Source(NamedTuple):
-    """Where a data set comes from. `names` are what its archive or folder may be called, the publisher's first."""
-
-    title: str
-    credit: str
-    names: tuple[str, ...]
-    url: str | None = None
-    sha256: str | None = None
-
-
-SOURCES = {
-    "coil100": Source(
-        "COIL-100",
-        "Nene, Nayar and Murase, Columbia University, 1996",
-        ("coil-100.zip", "coil-100-64px.zip", "coil-100"),
-        f"{_COLUMBIA}/coil-100/coil-100.zip",
-        "fcb4b8b01c0778f416d8d7a09f45082c4f7075cc74743dcddd5c44307bd4afe7",
-    ),
-    "coil20": Source(
-        "COIL-20",
-        "Nene, Nayar and Murase, Columbia University, 1996",
-        ("coil-20-proc.zip", "coil-20-proc"),
-        f"{_COLUMBIA}/coil-20/coil-20-proc.zip",
-        "517c5594820eb40066ba0ff6842e7f09392bf7fde849bf9cb9c28445b0f29e88",
-    ),
-    "orl": Source(
-        "ORL",
-        "AT&T Laboratories Cambridge",
-        ("att_faces.zip", "att_faces", "orl_faces"),
-        "https://www.cl.cam.ac.uk/research/dtg/attarchive/pub/data/att_faces.zip",
-    ),
-    "cbcl": Source(
-        "CBCL",
-        "MIT Center for Biological and Computational Learning",
-        ("faces.tar.gz", "cbcl-faces.tar.gz", "cbcl-faces"),
-        "http://www.ai.mit.edu/courses/6.899/lectures/faces.tar.gz",
-    ),
-    "caltech": Source(
-        "the Caltech sets", "Caltech Computational Vision group", ("caltech-small.zip", "caltech", "caltech-small")
-    ),
-}
 
 
 class Data(NamedTuple):
@@ -76,40 +23,6 @@ class Data(NamedTuple):
     content: Any
     checksum: str
     credit: str
-
-
-def download(source: Source) -> pathlib.Path:
-    """The archive in the user's cache folder, fetched first if it is not there."""
-    advice = f"and pass it with --data. It is {source.title}, from {source.credit}."
-    if source.url is None:
-        folders = ", ".join([*CALTECH_SETS.values(), "background"])
-        raise ValueError(f"There is no address to download from. Get a folder with the subfolders {folders}, {advice}")
-    pooch.get_logger().setLevel("ERROR")
-    try:
-        with step(f"Fetching {source.names[0]}"):
-            cache, fetch = pooch.os_cache("tropicortex"), pooch.HTTPDownloader(timeout=30)
-            path = pathlib.Path(pooch.retrieve(source.url, source.sha256, source.names[0], cache, downloader=fetch))
-    except (OSError, ValueError) as error:
-        cause = "its checksum is wrong" if isinstance(error, ValueError) else type(error).__name__
-        raise ValueError(f"{source.url} could not be fetched ({cause}). Get {source.names[0]} {advice}") from None
-    if not (zipfile.is_zipfile(path) or tarfile.is_tarfile(path)):  # such as a page that says the file has moved
-        path.unlink()
-        raise ValueError(f"{source.url} did not give an archive. Get {source.names[0]} {advice}")
-    return path
-
-
-def locate(name: str, path: pathlib.Path | None, must_be_inside: bool = False) -> pathlib.Path:
-    """`path`, or the data set's own archive if `path` is a folder that holds it, or a download."""
-    if path is None:
-        return download(SOURCES[name])
-    if not path.exists():
-        raise FileNotFoundError(f"{path} does not exist.")
-    inside = [path / own for own in SOURCES[name].names if (path / own).exists()]
-    if must_be_inside and not inside:
-        raise ValueError(
-            f"{path} must be a folder with {SOURCES[name].title} in it, as {' or '.join(SOURCES[name].names)}."
-        )
-    return inside[0] if inside else path
 
 
 def _read(path: pathlib.Path, pattern: str, title: str, prepare: Callable[[np.ndarray], Any]) -> Data:
@@ -123,9 +36,8 @@ def _read(path: pathlib.Path, pattern: str, title: str, prepare: Callable[[np.nd
     if not found:
         raise ValueError(f"{path} does not hold {title}: none of its images is named as that data set's are.")
     images, digest = {}, hashlib.sha256()
-    for key in track(
-        sorted(found, key=lambda key: [(isinstance(part, str), part) for part in key]), f"Reading {title}"
-    ):
+    in_order = sorted(found, key=lambda key: [(isinstance(part, str), part) for part in key])
+    for key in track(in_order, f"Reading {title}"):
         name, content = found[key]
         digest.update(content)
         images[key] = prepare(read_image(io.BytesIO(content), f"{name} in {path}"))

@@ -54,12 +54,10 @@ def _faces(key: jax.Array, model: hierarchy.Model) -> tuple[str, list[Block]]:
     images = skimage.data.lfw_subset()
     is_face = np.arange(len(images)) < len(images) // 2
     train = np.asarray(jax.random.permutation(key, len(images))) % 4 == 0
-    c2 = np.asarray(hierarchy.features(model, hierarchy.equalise(hierarchy.resize(images, (64, 64))))).reshape(
-        len(images), -1
-    )
-    found = detection(
-        is_face[~train], hierarchy.tanh_unit(hierarchy.fit_tanh_unit(c2[train], is_face[train]), c2[~train])
-    )
+    pixels = hierarchy.equalise(hierarchy.resize(images, (64, 64)))
+    c2 = np.asarray(hierarchy.features(model, pixels)).reshape(len(images), -1)
+    unit = hierarchy.fit_tanh_unit(c2[train], is_face[train])
+    found = detection(is_face[~train], hierarchy.tanh_unit(unit, c2[~train]))
     return f"Face unit: AUC {found['auc']:.3f}", [
         Heading("A face unit"),
         f"One tanh unit on the digits' features, trained on {train.sum()} images "
@@ -85,16 +83,11 @@ def _pooling(model: hierarchy.Model, images: Any) -> tuple[str, list[Block]]:
 def _spectra(key: jax.Array) -> tuple[str, list[Block]]:
     weight_key, arc_key = jax.random.split(key)
     shape = 5000, 16, 16
-    found = jax.device_get(
-        tropical.spectrum(
-            np.where(jax.random.bernoulli(arc_key, 0.12, shape), jax.random.uniform(weight_key, shape), -np.inf)
-        )
-    )
+    a = np.where(jax.random.bernoulli(arc_key, 0.12, shape), jax.random.uniform(weight_key, shape), -np.inf)
+    found = jax.device_get(tropical.spectrum(a))
     text = f"Spectra of {shape[0]:,} sparse 16×16 matrices: {found.count.mean():.1f} eigenvalues on average"
-    groups = {
-        name: x[np.isfinite(x)]
-        for name, x in {"The largest": found.values[:, 0], "The others": found.values[:, 1:]}.items()
-    }
+    largest, others = (x[np.isfinite(x)] for x in np.split(found.values, [1], 1))
+    groups = {"The largest": largest, "The others": others}
     return text, [
         Heading("A batch of spectra"),
         f"{text}.",

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 import hierarchy
-from experiments import datasets
+from experiments import sources
 from experiments.report import Block, Heading, Link, environment, write_json, write_page
 from hierarchy._atomic import check_writable, replacing
 
@@ -76,7 +76,7 @@ def reproduce(name: str, path: pathlib.Path | None, out: pathlib.Path, seed: int
     configs = configure({key: module.Config() for key, module in modules.items()}, assignments)
     # Whatever is missing should show now, and not ten minutes in.
     sets = {source: None for module in modules.values() for source, _ in module.DATA}
-    paths = {source: datasets.locate(source, path, must_be_inside=len(sets) > 1) for source in sets}
+    paths = {source: sources.locate(source, path, must_be_inside=len(sets) > 1) for source in sets}
     for module in modules.values():
         getattr(module, "check_requirements", lambda: None)()
     check_writable(out / "results.json")

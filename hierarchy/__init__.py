@@ -10,13 +10,14 @@ from hierarchy._explain import preferred_image, saliency
 from hierarchy._feature_pooling import FeaturePooling, feature_pooling
 from hierarchy._files import load, save
 from hierarchy._files import register_for_export as _register_for_export
-from hierarchy._fit import PRESETS, Preset, fit
+from hierarchy._fit import fit
 from hierarchy._images import to_grey
 from hierarchy._level_cells import LevelCells
 from hierarchy._model import Activations, Model, activations, features, gabor_filters, paper_model
 from hierarchy._online import learn_dictionary_online
 from hierarchy._patches import sample_patches
 from hierarchy._preprocess import equalise, resize
+from hierarchy._presets import PRESETS, Preset
 from hierarchy._radial import RadialUnits
 from hierarchy._stage import Cells, Stage
 from hierarchy._training import Trained, constrain, smooth, train

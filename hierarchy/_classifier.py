@@ -58,9 +58,9 @@ def planes(classifier: Classifier, pixels: Array, implementation: Any = "auto") 
     colour = pixels.shape[-1] == 3
     model = dataclasses.replace(classifier.model, colour=colour)
     last = features(model, pixels if colour else pixels[..., 0], implementation=implementation)
-    return (
-        last if classifier.level_cells is None else jnp.concatenate([last, classifier.level_cells.respond(pixels)], -1)
-    )
+    if classifier.level_cells is None:
+        return last
+    return jnp.concatenate([last, classifier.level_cells.respond(pixels)], -1)
 
 
 def enlarge(classifier: Classifier, images: Array, windows: int = 1) -> Array:
@@ -122,10 +122,14 @@ def score(
     return _score(*_checked(classifier, images, implementation))
 
 
+@jax.jit
+def _decide(logits: Array) -> Array:
+    return jnp.where(jnp.isnan(logits).any(-1), -1, logits.argmax(-1))
+
+
 def predict(classifier: Any, images: ArrayLike, *, implementation: Implementation = "auto") -> Int[Array, "*batch"]:
     """Indices into `classifier.classes`. Under `jit`, an image with a NaN gets −1."""
-    logits = score(classifier, images, implementation=implementation)
-    return jnp.where(jnp.isnan(logits).any(-1), -1, logits.argmax(-1))
+    return _decide(score(classifier, images, implementation=implementation))
 
 
 def class_index(classifier: Classifier, label: Any) -> int:

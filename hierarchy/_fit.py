@@ -12,66 +12,18 @@ from jax import Array
 from hierarchy import _radial as radial
 from hierarchy._augment import Jitter, add_noise, distort
 from hierarchy._classifier import SIDE, Classifier, describe, enlarge, flatten, normalise, planes
-from hierarchy._dictionary import learn_dictionary
-from hierarchy._images import as_images, to_grey, to_unit_range
-from hierarchy._level_cells import LevelCells
+from hierarchy._fit_layers import fit_layers
+from hierarchy._images import as_images, to_unit_range
 from hierarchy._model import paper_model
-from hierarchy._patches import sample_patches
-from hierarchy._preprocess import contrast_above_noise, resize_pixels
+from hierarchy._preprocess import resize_pixels
+from hierarchy._presets import Preset, as_preset
 from hierarchy._units import fit_tanh_unit, store_templates
-from tropical._inputs import ArrayLike, check_choice
+from tropical._inputs import ArrayLike
 
 _BATCH = 500
-_IMAGES_FOR_DICTIONARY = 1000
 _TANH_PRIOR = 7.0  # weight decay, relative to the summed squared error
 _MIRROR_IMPORTANCE = 0.3  # below 1, so that classes which are each other's mirror images stay apart
 
-
-@dataclasses.dataclass(frozen=True)
-class Preset:
-    """A recipe for `fit`.
-
-    Attributes:
-        units: "templates", "tanh" (two classes only) or "radial". The fields after `patches` apply to the last.
-        contrast: The largest factor on the grey levels. Noisy images get less.
-        level_share: The variance of the level cells, relative to that of C2. 0 leaves them out.
-        examples: How many jittered copies to learn from, but at most `most_copies` of an image, and every image.
-        views: How many of those become RBF units.
-        sharpness: The exponent of a unit at the mean squared distance between views.
-    """
-
-    units: str = "radial"
-    normalisation: str = "none"
-    contrast: float = 4.0
-    n_features: int = 100
-    patches: int = 10_000
-    level_share: float = 0.5
-    jitter: Jitter = Jitter()  # noqa: RUF009
-    examples: int = 20_000
-    most_copies: int = 60
-    views: int = 3000
-    dimensions: int = 512
-    sharpness: float = 0.5
-    ridge: float = 0.03
-
-
-PRESETS = {
-    "recognizer": Preset(
-        jitter=Jitter(scale=0.05, stretch=0.17, shear=0.08, rotation=0.05, shift=0.025, brightness=0.15, mirror=0.5)
-    ),
-    "detector": Preset(
-        normalisation="standardise",
-        jitter=Jitter(scale=0.13, stretch=0.05, shear=0.03, rotation=0.08, shift=0.045, mirror=0.5, noise=0.3),
-        level_share=1.0,
-        views=5000,
-        examples=120_000,
-        dimensions=256,
-        sharpness=1.0,
-        ridge=0.1,
-    ),
-    "paper": Preset(units="templates", contrast=3.0, level_share=0.0),
-}
-PAPER_DETECTOR = Preset(units="tanh", normalisation="equalise", contrast=2.0, level_share=0.0)
 
 Progress = Callable[[Sequence[Any], str], Iterable[Any]]
 
@@ -85,29 +37,6 @@ def _jittered_planes(
         pixels = jax.vmap(add_noise, (0, 0, None, 0))(noise_keys, pixels, jitter, strength)
     pixels, mirrored = jax.vmap(distort, (0, 0, None, 0))(keys, enlarge(classifier, pixels), jitter, strength)
     return planes(classifier, normalise(classifier, pixels)), mirrored
-
-
-def _learn_layers(key: Array, blank: Classifier, images: np.ndarray, preset: Preset) -> Classifier:
-    choice_key, patch_key, key = jax.random.split(key, 3)
-    sample = images[np.asarray(jax.random.permutation(choice_key, len(images)))[:_IMAGES_FOR_DICTIONARY]]
-    pixels = normalise(blank, to_unit_range(jnp.asarray(sample)))
-    grey = to_grey(pixels) if pixels.shape[-1] == 3 else pixels[..., 0]
-    contrast = contrast_above_noise(grey, preset.contrast, SIDE / max(blank.size))
-    first_stage = dataclasses.replace(blank.model, contrast=jnp.float32(contrast))
-    patches = sample_patches(patch_key, describe(dataclasses.replace(blank, model=first_stage), sample), preset.patches)
-    second_stage = paper_model(learn_dictionary(key, patches, preset.n_features).dictionary).stages[1]
-    classifier = dataclasses.replace(blank, model=first_stage.then(second_stage))
-    return _add_level_cells(classifier, sample, preset.level_share) if preset.level_share else classifier
-
-
-def _add_level_cells(classifier: Classifier, sample: np.ndarray, share: float) -> Classifier:
-    """With the gain at which they vary `share` times as much as C2."""
-    few_bins = classifier.model.colour or classifier.normalisation != "none"
-    cells = LevelCells(jnp.float32(5), jnp.float32(1), 4 if few_bins else 8)
-    variances = np.asarray(describe(dataclasses.replace(classifier, level_cells=cells), sample)).var(0).sum((0, 1))
-    of_c2, of_levels = (part.sum() for part in np.split(variances, [len(classifier.model.stages[-1].filters)]))
-    gain = jnp.float32(np.sqrt(share * (of_c2 + 1) / (of_levels + 0.01)))
-    return dataclasses.replace(classifier, level_cells=dataclasses.replace(cells, gain=gain))
 
 
 def _fit_radial_units(
@@ -196,17 +125,12 @@ def fit(
     (('blank', 'down', 'up'), [1, 2, 0])
     """
     images, classes, indices = _as_training_set(images, labels)
-    if not isinstance(preset, Preset):
-        check_choice(preset, "preset", tuple(PRESETS))
-        preset = PAPER_DETECTOR if preset == "paper" and len(classes) == 2 else PRESETS[preset]
-    check_choice(preset.units, "units", ("radial", "templates", "tanh")[: 3 if len(classes) == 2 else 2])
-    check_choice(preset.normalisation, "normalisation", ("none", "equalise", "standardise"))
-
+    preset = as_preset(preset, len(classes))
     layer_key, key = jax.random.split(key)
     first_stage = dataclasses.replace(paper_model(), colour=images.ndim == 4)
     classifier = Classifier(first_stage, None, None, classes, images.shape[1:3], preset.normalisation)
     for _ in progress([None], "Learning the combination features"):
-        classifier = _learn_layers(layer_key, classifier, images, preset)
+        classifier = fit_layers(layer_key, classifier, images, preset)
     if preset.units == "radial":
         units = _fit_radial_units(key, classifier, images, indices, preset, progress)
     else:

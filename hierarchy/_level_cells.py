@@ -24,12 +24,7 @@ class LevelCells:
 
     def respond(self, pixels: Array) -> Array:
         """(..., H, W, channels), with even H and W, to (..., H / 8, W / 8, bins ** channels)."""
-        halved = (
-            pixels[..., ::2, ::2, :]
-            + pixels[..., 1::2, ::2, :]
-            + pixels[..., ::2, 1::2, :]
-            + pixels[..., 1::2, 1::2, :]
-        ) / 4
+        halved = sum(pixels[..., y::2, x::2, :] for x in (0, 1) for y in (0, 1)) / 4
         # Bins first and positions last, so that the vector units work along rows of the image.
         levels = jnp.clip(jnp.moveaxis(halved, -1, -3)[..., None, :, :], -0.5, 1.5) * (self.bins - 1)
         centres = jnp.arange(self.bins, dtype=pixels.dtype).reshape((1,) * (levels.ndim - 3) + (-1, 1, 1))

@@ -5,7 +5,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from hierarchy._images import as_images, to_unit_range
@@ -13,8 +12,6 @@ from tropical._inputs import ArrayLike, as_count
 
 _LEVELS = 256
 _SMOOTH_LEVELS = 16
-_QUARTILE_OF_NORMAL_MAGNITUDE = 0.3186
-_TOLERATED_NOISE = 0.04  # S1's threshold of 0.1 is then 2.5 deviations
 
 
 @jax.jit(static_argnums=(1, 2, 3))
@@ -73,18 +70,6 @@ def equalise_pixels(images: Array, mask: Array | None, smooth: bool) -> Array:
 def standardise_pixels(pixels: Array, mean: Array, variance: Array) -> Array:
     """Grey levels around ½ with a deviation of ¼. Images with next to no contrast stay flat."""
     return 0.5 + 0.25 * (pixels - mean) / jnp.sqrt(variance + 1e-4)
-
-
-def contrast_above_noise(images: Array, most: float, magnification: float = 1.0) -> float:
-    """The largest contrast, up to `most`, at which the pixel noise of grey (n, H, W) seldom passes S1's threshold.
-
-    The noise comes from the quietest quarter of the diagonal differences, which edges and shading hardly touch.
-    """
-    pixels = np.asarray(to_unit_range(images))
-    checks = np.abs(np.diff(np.diff(pixels, axis=1), axis=2)) / 2
-    noise = np.quantile(checks, 0.25) / _QUARTILE_OF_NORMAL_MAGNITUDE if checks.size else 0.0
-    # Enlarging spreads the noise out, which flattens its slopes.
-    return float(most / max(1, most * noise * min(1, 1.6 / magnification) / _TOLERATED_NOISE))
 
 
 def equalise(images: ArrayLike, mask: ArrayLike = None) -> Array:

@@ -52,9 +52,8 @@ def normal_equations(
     """One batch's terms of the regression towards 1 for the right class, centred over the classes."""
     whitened = units.logits(x)
     weighted = whitened.T * importance[None]
-    return product(weighted, whitened), product(
-        weighted, jax.nn.one_hot(classes, n_classes, dtype=x.dtype) - 1 / n_classes
-    )
+    goals = jax.nn.one_hot(classes, n_classes, dtype=x.dtype) - 1 / n_classes
+    return product(weighted, whitened), product(weighted, goals)
 
 
 @jax.jit

@@ -68,9 +68,8 @@ class Stage:
             raise ValueError(f"This stage needs filters (K, odd, odd, {x.shape[-1]}), got shape {filters.shape}.")
         down, across = (pooling_weights(size, self.stride, sigma) for size in x.shape[-3:-1])
         implementation = "xla" if self.cells.smooth else implementation
-        (sums,) = _POOLED_SUMS(
-            x, filters, gamma, theta, down, across.T, cells=self.cells, implementation=implementation
-        )
+        operands = x, filters, gamma, theta, down, across.T
+        (sums,) = _POOLED_SUMS(*operands, cells=self.cells, implementation=implementation)
         valid = jnp.isfinite(filters).all() & (gamma < 1) & jnp.isfinite(gamma + theta + sigma) & (sigma != 0)
         return jnp.where(valid, jnp.tanh(sums), jnp.nan)
 
@@ -80,9 +79,7 @@ def filter_responses(x: Float[Array, "h w c"], filters: Array, cells: Cells) -> 
     margins = [(size // 2, size // 2) for size in filters.shape[1:3]]
     padded = jnp.pad(x, [*margins, (0, 0)], "edge" if cells.border == "edge" else "constant")
     layout = "NHWC", "OHWI", "NHWC"
-    q = lax.conv_general_dilated(padded[None], filters, (1, 1), "VALID", dimension_numbers=layout, precision="highest")[
-        0
-    ]
+    (q,) = lax.conv_general_dilated(padded[None], filters, (1, 1), "VALID", None, None, layout, precision="highest")
     if not cells.rectify:
         return q
     return q * jnp.tanh(q / cells.temperature) if cells.smooth else jnp.abs(q)
@@ -114,9 +111,8 @@ def pooling_weights(size: int, stride: int, sigma: Array) -> Float[Array, "poole
 
 
 def _simple_cells(x: Array, filters: Array, gamma: Array, theta: Array, cells: Cells) -> Array:
-    return threshold(
-        compete(filter_responses(to_unit_range(x, filters.dtype), filters, cells), gamma, cells), theta, cells
-    )
+    q = filter_responses(to_unit_range(x, filters.dtype), filters, cells)
+    return threshold(compete(q, gamma, cells), theta, cells)
 
 
 def _pooled_sums(

@@ -13,7 +13,7 @@ from jax import Array
 from jaxtyping import Float
 
 from hierarchy._classifier import Classifier, check_classifier, class_index, score
-from hierarchy._dictionary import project_features
+from hierarchy._dictionary_steps import project_features
 from hierarchy._images import as_images
 from hierarchy._stage import Stage
 from tropical._arrays import data_parallel
@@ -128,6 +128,5 @@ def train(
         labels = jnp.where(matches.any(1), matches.argmax(1), len(classifier.classes))
     else:
         labels = np.array([class_index(classifier, label) for label in np.asarray(labels).tolist()])
-    return _train(
-        key, classifier, images, labels, optimizer, as_count(steps, "steps", 1), as_count(batch_size, "batch_size", 1)
-    )
+    steps, batch_size = as_count(steps, "steps", 1), as_count(batch_size, "batch_size", 1)
+    return _train(key, classifier, images, labels, optimizer, steps, batch_size)

@@ -1,6 +1,7 @@
 """Sparse coding, features and the classifier for scikit-learn. `import hierarchy` does not load this."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
@@ -13,8 +14,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 import hierarchy
+from hierarchy._fit_layers import IMAGES_FOR_DICTIONARY, contrast_above_noise, learn_model
 from hierarchy._images import as_images
-from hierarchy._preprocess import contrast_above_noise
 from tropical.estimators import FloatTransformer
 
 _BATCH = 512
@@ -31,8 +32,8 @@ def _images(X: Any, shape: tuple[int, ...] | None) -> np.ndarray:
     return X.reshape(len(X), *shape) if X.ndim == 2 and shape else X
 
 
-def _in_batches(function: Any, model: Any, images: np.ndarray) -> np.ndarray:
-    return np.concatenate([function(model, images[start : start + _BATCH]) for start in range(0, len(images), _BATCH)])
+def _features(model: hierarchy.Model, images: np.ndarray) -> np.ndarray:
+    return np.concatenate([hierarchy.features(model, images[i : i + _BATCH]) for i in range(0, len(images), _BATCH)])
 
 
 class NonnegativeSparseCoding(FloatTransformer):
@@ -86,20 +87,18 @@ class HierarchyFeatures(TransformerMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> "HierarchyFeatures":
-        images, (patch_key, key) = _images(X, self.image_shape), jax.random.split(_key(self.random_state))
-        sample = as_images(images[:: 1 + len(images) // 1000], colour=images.ndim == 4)
-        contrast = contrast_above_noise(
-            jnp.asarray(hierarchy.to_grey(sample) if images.ndim == 4 else sample), hierarchy.Preset().contrast
-        )
-        first_stage = dataclasses.replace(hierarchy.paper_model(contrast=contrast), colour=images.ndim == 4)
-        patches = hierarchy.sample_patches(patch_key, _in_batches(hierarchy.features, first_stage, images), 10_000)
-        dictionary = hierarchy.learn_dictionary(key, patches, self.n_features, self.sparsity).dictionary
-        self.model_ = first_stage.then(hierarchy.paper_model(dictionary).stages[1])
+        images, preset = _images(X, self.image_shape), hierarchy.Preset(n_features=self.n_features)
+        colour = images.ndim == 4
+        sample = as_images(images[:: 1 + len(images) // IMAGES_FOR_DICTIONARY], colour)
+        contrast = contrast_above_noise(jnp.asarray(hierarchy.to_grey(sample) if colour else sample), preset.contrast)
+        first_stage = dataclasses.replace(hierarchy.paper_model(contrast=contrast), colour=colour)
+        keys, c1_of = list(jax.random.split(_key(self.random_state))), functools.partial(_features, images=images)
+        self.model_ = learn_model(keys, first_stage, c1_of, preset, self.sparsity)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return _in_batches(hierarchy.features, self.model_, _images(X, self.image_shape)).reshape(len(X), -1)
+        return _features(self.model_, _images(X, self.image_shape)).reshape(len(X), -1)
 
 
 class HierarchyClassifier(ClassifierMixin, BaseEstimator):

@@ -53,7 +53,7 @@ check_stays_sharded(lambda x: hierarchy.features(detector.model, x), images)
 if not cluster:
     check_stays_sharded(jax.vmap(tropical.pca), a)
     check_stays_sharded(jax.grad(lambda a: tropical.cycle_mean(a).sum()), a)
-    check_stays_sharded(jax.grad(lambda a: tropical.star(a).clip(-9).sum()), a)
+    check_stays_sharded(jax.grad(lambda a: jax.vmap(tropical.cycle_time)(a).bias.clip(-9).sum()), a)
     check_stays_sharded(lambda x: hierarchy.score(detector, x), images)
 
 patches = np.random.default_rng(0).random((200, 12), "float32") ** 4

@@ -40,9 +40,8 @@ def change_of_eigenpair(change: Array, choice: Array, pair: Eigenpair) -> Eigenp
     """While every node keeps its choice."""
     rate, bias = policy.evaluate_linearly(change, choice)
     top, finite = jnp.argmax(pair.vector), jnp.isfinite(pair.value)
-    return Eigenpair(
-        jnp.where(finite, rate[top], 0), jnp.where(finite & jnp.isfinite(pair.vector), bias - bias[top], 0)
-    )
+    support = finite & jnp.isfinite(pair.vector)
+    return Eigenpair(jnp.where(finite, rate[top], 0), jnp.where(support, bias - bias[top], 0))
 
 
 def _change_of_eigenpairs(change: Array, choices: Array, pairs: Eigenpair) -> Eigenpair:
@@ -99,7 +98,8 @@ def _spectrum(a: Array, left: bool, implementation: str) -> Spectrum:
     (pairs, choices), count, _ = lax.while_loop(
         lambda state: (state[2] != REMOVED).any(), append, (found, jnp.ones_like(start[0]), start)
     )
-    return Spectrum(*policy.at_fixed_choices(_change_of_eigenpairs, a, choices, pairs), count)
+    values, vectors = policy.at_fixed_choices(_change_of_eigenpairs, a, choices, pairs)
+    return Spectrum(values, vectors, count)
 
 
 def eig(a: ArrayLike, *, left: bool = False, implementation: Implementation = "auto") -> Eigenpair:

@@ -9,7 +9,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 import hierarchy
-from experiments.commands.images import list_images, load_classifier
+from experiments.commands.images import load_classifier
+from experiments.commands.streams import list_images
 from experiments.files.images import conform, read_image
 from experiments.files.spreadsheets import refuse_to_overwrite, write_csv
 from experiments.progress import track

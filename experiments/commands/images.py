@@ -1,51 +1,21 @@
 """fit, predict and features: from image files to a model, and back."""
 
-import collections
 import itertools
-import os
 import pathlib
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
 import hierarchy
-from experiments.files.images import conform, find_images, is_hidden, is_image_name, read_image
+from experiments.commands.streams import decode, in_batches, list_images
+from experiments.files.images import conform, is_hidden, is_image_name, read_image
 from experiments.files.spreadsheets import refuse_to_overwrite, write_csv
 from experiments.progress import console, track
 from hierarchy._atomic import check_writable, replacing
 from hierarchy._classifier import SIDE
-
-_PIXELS_PER_BATCH = 256 * SIDE**2
-_FILES_PER_JOB, _JOBS_AHEAD = 32, 16
-
-
-def list_images(paths: Sequence[pathlib.Path]) -> list[pathlib.Path]:
-    files = []
-    for path in paths:
-        found = list(find_images([path]))
-        if not found:
-            raise ValueError(f"{path} holds no images, such as PNG, JPEG, TIFF, WebP, BMP, GIF or PGM files.")
-        files += found
-    return files
-
-
-def _decode(files: Sequence[pathlib.Path], prepare: Callable[[pathlib.Path], Any], description: str) -> Iterator[Any]:
-    """`prepare` of each file in order, on threads that stay a bounded way ahead."""
-
-    def results() -> Iterator[Any]:
-        with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-            starts = range(0, len(files), _FILES_PER_JOB)
-            jobs = (pool.submit(lambda part: list(map(prepare, part)), files[i : i + _FILES_PER_JOB]) for i in starts)
-            pending = collections.deque(itertools.islice(jobs, _JOBS_AHEAD))
-            while pending:
-                yield from pending.popleft().result()
-                pending.extend(itertools.islice(jobs, 1))
-
-    return track(results(), description, len(files))
 
 
 def _read_small(file: pathlib.Path) -> np.ndarray:
@@ -66,7 +36,7 @@ def fit(folder: pathlib.Path, out: pathlib.Path, preset: str, seed: int) -> None
     refuse_to_overwrite([out], files)
     check_writable(out)
 
-    images = list(_decode(files, _read_small, "Reading images"))
+    images = list(decode(files, _read_small, "Reading images"))
     height, width = (min(SIDE, max(image.shape[axis] for image in images)) for axis in (0, 1))
     colour = preset == "recognizer" and any(x.ndim == 3 and (x[..., 1:] != x[..., :1]).any() for x in images)
     pixels = np.empty((len(images), height, width, *[3] * colour), np.float32)
@@ -83,17 +53,8 @@ def load_classifier(path: pathlib.Path) -> hierarchy.Classifier:
     return classifier
 
 
-def _in_batches(function: Callable[[Any], Any], images: Iterator[np.ndarray], count: int) -> Iterator[np.ndarray]:
-    """`function` of each image. Batches are padded to one of two sizes, so that compiled code is reused."""
-    first = next(images)
-    size = max(1, min(8 if count <= 32 else 256, _PIXELS_PER_BATCH // (first.shape[0] * first.shape[1])))
-    images = itertools.chain([first], images)
-    while batch := list(itertools.islice(images, size)):
-        yield from np.asarray(function(np.stack(batch + [first] * (size - len(batch)))))[: len(batch)]
-
-
 def _classifier_inputs(classifier: Any, files: Sequence[pathlib.Path], description: str) -> Iterator[np.ndarray]:
-    return _decode(files, lambda file: conform(read_image(file), classifier.size, classifier.model.colour), description)
+    return decode(files, lambda file: conform(read_image(file), classifier.size, classifier.model.colour), description)
 
 
 def predict(model: pathlib.Path, paths: Sequence[pathlib.Path], out: pathlib.Path) -> None:
@@ -102,9 +63,8 @@ def predict(model: pathlib.Path, paths: Sequence[pathlib.Path], out: pathlib.Pat
 
     def rows() -> Iterator[tuple[str, str, float]]:
         images = _classifier_inputs(classifier, files, "Classifying")
-        for file, logits in zip(
-            files, _in_batches(lambda x: hierarchy.score(classifier, x), images, len(files)), strict=True
-        ):
+        scores = in_batches(lambda x: hierarchy.score(classifier, x), images, len(files))
+        for file, logits in zip(files, scores, strict=True):
             if not np.isfinite(logits).all():
                 raise ValueError(f"{model} gives no finite score for {file}. Its parameters may hold NaN.")
             # In float64, where confident predictions still differ.
@@ -126,20 +86,19 @@ def _model_inputs(model: Any, files: Sequence[pathlib.Path], side: int | None) -
             )
         return conform(pixels, (size[0], size[1]), model.colour)
 
-    return _decode(files, prepare, "Describing")
+    return decode(files, prepare, "Describing")
 
 
 def features(path: pathlib.Path, paths: Sequence[pathlib.Path], out: pathlib.Path, side: int | None) -> None:
     model, files = hierarchy.load(path), list_images(paths)
     refuse_to_overwrite([out], [path, *files])
     if isinstance(model, hierarchy.Model):
-        rows = _in_batches(lambda x: hierarchy.features(model, x), _model_inputs(model, files, side), len(files))
+        rows = in_batches(lambda x: hierarchy.features(model, x), _model_inputs(model, files, side), len(files))
     elif side:
         raise ValueError(f"--size is for bare models. {path} is a classifier, which resizes by itself.")
     else:
-        rows = _in_batches(
-            lambda x: hierarchy.describe(model, x), _classifier_inputs(model, files, "Describing"), len(files)
-        )
+        images = _classifier_inputs(model, files, "Describing")
+        rows = in_batches(lambda x: hierarchy.describe(model, x), images, len(files))
     with replacing(out) as draft, zipfile.ZipFile(draft, "w") as archive:
         first = next(rows)
         shape = (len(files), *first.shape)

@@ -16,6 +16,7 @@ from experiments.metrics import mean_interval
 from experiments.papers import three_layers
 from experiments.progress import track
 from experiments.report import Block
+from experiments.sources import CALTECH_SETS
 
 TITLE = "Caltech: max-plus PCA on bags of SIFT words"
 DATA = [("caltech", datasets.caltech)]
@@ -117,7 +118,7 @@ def run(key: Array, images: dict[str, list[np.ndarray]], config: Config) -> dict
     backgrounds = sift(images["background"], "the backgrounds")
     sets = {
         name: _run_set(jax.random.fold_in(key, index), name, sift(images[folder], name), backgrounds, config)
-        for index, (name, folder) in enumerate(datasets.CALTECH_SETS.items())
+        for index, (name, folder) in enumerate(CALTECH_SETS.items())
     }
     return {"error": sets, "paper": PAPER}
 

@@ -18,6 +18,7 @@ from experiments.papers.protocol import ModelSettings, coil_dictionary
 from experiments.progress import step, track
 from experiments.report import Block, Plot, Table
 from hierarchy._augment import distort
+from hierarchy._classifier import margin
 
 TITLE = "CBCL: face detection with one unit"
 DATA = [("cbcl", datasets.cbcl)]
@@ -62,8 +63,9 @@ def core(
     decay = decays[jax.lax.map(validation_error, decays).argmin()]
 
     def jittered(pair: tuple[Array, Array]) -> Array:
+        key, image = pair
         copy, _ = distort(
-            pair[0], hierarchy.resize(pair[1], datasets.SIZE), hierarchy.PRESETS["detector"].jitter, jnp.ones(())
+            key, hierarchy.resize(image, datasets.SIZE), hierarchy.PRESETS["detector"].jitter, jnp.ones(())
         )
         return hierarchy.describe(dataclasses.replace(blank, size=datasets.SIZE), copy).ravel()
 
@@ -96,16 +98,14 @@ def polynomial_svm(train: np.ndarray, is_face: np.ndarray, test: np.ndarray, con
 
 
 def log_odds(classifier: Any, images: np.ndarray, label: Any) -> np.ndarray:
-    logits = np.asarray(hierarchy.score(classifier, images))
-    return 2 * logits[:, classifier.classes.index(label)] - logits.sum(1)
+    return np.asarray(margin(hierarchy.score(classifier, images), classifier.classes.index(label)))
 
 
 def run(key: Array, data: dict[str, Any], config: Config, dictionary: Any = None) -> dict[str, Any]:
     (train, is_face), (test, truth) = data["train"], data["test"]
+    dictionary = coil_dictionary() if dictionary is None else dictionary
     with step("Training and testing the unit"):
-        detectors, decay = core(
-            key, train, coil_dictionary() if dictionary is None else dictionary, tuple(is_face.tolist()), config
-        )
+        detectors, decay = core(key, train, dictionary, tuple(is_face.tolist()), config)
         scores = {name: log_odds(detector, test, "face") for name, detector in detectors.items()}
     scores["svm"], chosen = polynomial_svm(train, is_face, test, config)
     order = np.argsort(scores["unit"])

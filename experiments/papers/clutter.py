@@ -12,13 +12,12 @@ from scipy import ndimage
 import hierarchy
 from experiments import datasets, plots
 from experiments.metrics import mean_interval, nearest_view_accuracy, show_interval
-from experiments.papers.protocol import VIEWS_PER_TURN, ModelSettings, coil_dictionary, split_views
+from experiments.papers.protocol import METHODS, VIEWS_PER_TURN, ModelSettings, coil_dictionary, split_views
 from experiments.progress import track
 from experiments.report import Block, Plot, Table
 
 TITLE = "COIL-100 in clutter"
 DATA = [("coil100", datasets.coil100)]
-_METHODS = {"c2": "C2, nearest template", "c1": "C1, nearest template", "pixels": "Pixels, nearest neighbour"}
 _BACKDROP_LEVEL = 0.16  # the turntable is nearly black
 
 
@@ -34,9 +33,8 @@ class Config(ModelSettings):
 def silhouettes(images: Any) -> np.ndarray:
     """Where each view of (objects, views, height, width) shows its object."""
     within_view = ndimage.generate_binary_structure(2, 1)[None, None]
-    bright = ndimage.binary_closing(np.asarray(images) > _BACKDROP_LEVEL, within_view) | (
-        np.asarray(images) > _BACKDROP_LEVEL
-    )
+    bright = np.asarray(images) > _BACKDROP_LEVEL
+    bright |= ndimage.binary_closing(bright, within_view)
     return np.array([[ndimage.binary_fill_holes(view) for view in turn] for turn in bright])
 
 
@@ -85,7 +83,7 @@ def run(key: Array, images: Any, config: Config, dictionary: Any = None) -> dict
         jax.device_get(core(key, images, masks, dictionary, config)) for key in track(list(keys), "Drawing scenes")
     ]
     accuracy = {
-        views: {name: mean_interval([draw[name][index] for draw in draws]) for name in _METHODS}
+        views: {name: mean_interval([draw[name][index] for draw in draws]) for name in METHODS}
         for index, views in enumerate(config.views)
     }
     return {
@@ -102,9 +100,9 @@ def summary(results: dict[str, Any]) -> str:
 def report(results: dict[str, Any]) -> list[Block]:
     accuracy = results["accuracy"]
     rows = [
-        [label, *(show_interval(scores[name], "") for scores in accuracy.values())] for name, label in _METHODS.items()
+        [label, *(show_interval(scores[name], "") for scores in accuracy.values())] for name, label in METHODS.items()
     ]
-    lines = {label: [scores[name][0] for scores in accuracy.values()] for name, label in _METHODS.items()}
+    lines = {label: [scores[name][0] for scores in accuracy.values()] for name, label in METHODS.items()}
     examples = {f"Object {index + 1}": row for index, row in enumerate(results["artefacts"]["examples"])}
     return [
         "The percentage recognised, with its 95% interval over draws of the objects and their scenes. The paper "

@@ -11,14 +11,13 @@ from jax import Array
 import hierarchy
 from experiments import datasets, plots
 from experiments.metrics import mean_interval, nearest_view_accuracy, show_interval
-from experiments.papers.protocol import ModelSettings, coil_dictionary
+from experiments.papers.protocol import METHODS, ModelSettings, coil_dictionary
 from experiments.progress import step
 from experiments.report import Block, Plot, Table
 
 TITLE = "ORL: face recognition with the features from COIL"
 DATA = [("orl", datasets.orl)]
 PAPER = {"c2": 96}
-_METHODS = {"c2": "C2, nearest template", "c1": "C1, nearest template", "pixels": "Pixels, nearest neighbour"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +54,7 @@ def run(key: Array, images: Any, config: Config, dictionary: Any = None) -> dict
         splits = jax.device_get(core(key, images, dictionary, config))
     example = hierarchy.resize(images[0, 0], datasets.SIZE)
     return {
-        "accuracy": {name: mean_interval(splits[name]) for name in _METHODS},
+        "accuracy": {name: mean_interval(splits[name]) for name in METHODS},
         "paper": PAPER,
         "splits": splits,
         "artefacts": {"example": (example, hierarchy.activations(config.model(dictionary), example))},
@@ -74,9 +73,9 @@ def report(results: dict[str, Any]) -> list[Block]:
             show_interval(results["accuracy"][name], ""),
             f"{np.std(results['splits'][name]):.1f}",
         ]
-        for name, label in _METHODS.items()
+        for name, label in METHODS.items()
     ]
-    splits = {label: results["splits"][name] for name, label in _METHODS.items()}
+    splits = {label: results["splits"][name] for name, label in METHODS.items()}
     return [
         "The percentage recognised: the mean over random splits of these images, with its 95% interval. "
         "No default setting was chosen on ORL.",

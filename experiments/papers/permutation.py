@@ -93,9 +93,8 @@ def run(key: Array, people: list[np.ndarray], config: Config) -> dict[str, Any]:
     tested = [images[:count] for images in shuffled if len(images) >= count]
     if len(tested) < 2 or count < 2:
         raise ValueError(f"The test needs two people or more with {max(count, 2)} images each, in a subfolder each.")
-    spare = rng.permutation(np.concatenate([x[count:] if len(x) >= count else x for x in shuffled]))[
-        :_MOST_SPARE_IMAGES
-    ]
+    untested = np.concatenate([x[count:] if len(x) >= count else x for x in shuffled])
+    spare = rng.permutation(untested)[:_MOST_SPARE_IMAGES]
     n_tested, learn_apart = len(tested) * count, len(spare) > config.principal_components
     images = preprocess(np.concatenate([*tested, spare] if learn_apart else tested))
     train = np.arange(n_tested if learn_apart else 0, len(images))
@@ -104,16 +103,14 @@ def run(key: Array, people: list[np.ndarray], config: Config) -> dict[str, Any]:
     for name, describe in track(describers.items(), "Testing"):
         base = np.array([describe(image).ravel() for image in images], np.float32)
         rates, deviations, sizes = jax.device_get(core(key, base, train, n_tested, config))
-        results[name] = three_layers.compare(rates, sizes[None], config, mean_interval) | {
-            "deviation": deviations[0, 0]
-        }
+        results[name] = three_layers.compare(rates, sizes[None], config, mean_interval)
+        results[name]["deviation"] = deviations[0, 0]
+    learned_on = f"{len(spare)} images outside the test" if learn_apart else "the tested images, without labels"
     return {
         "recognised": results,
         "paper": PAPER,
         "people": len(tested),
-        "layers_learned_on": f"{len(spare)} images outside the test"
-        if learn_apart
-        else "the tested images, without labels",
+        "layers_learned_on": learned_on,
         "artefacts": {"examples": images[: 2 * count] / 255},
     }
 

@@ -12,6 +12,7 @@ import hierarchy
 
 VIEWS_PER_TURN = 72
 PAPER_VIEWS = (0, 16, 32, 48)  # 0°, 80°, 160° and 240°
+METHODS = {"c2": "C2, nearest template", "c1": "C1, nearest template", "pixels": "Pixels, nearest neighbour"}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The detector preset, trained on CBCL, on whole photographs."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import numpy as np
@@ -41,13 +42,9 @@ def run(key: Array, cbcl: dict, caltech: dict, config: Config) -> dict[str, Any]
     )
     faces, backgrounds = (caltech[name][config.offset :: config.every] for name in ("faces", "background"))
     labelled = [(photo, box) for photo, box in zip(faces, reference_boxes(faces), strict=True) if box]
-    on_faces, on_backgrounds = (
-        [hierarchy.detect(detector, photo, "face", threshold=min(config.thresholds)) for photo in track(photos, name)]
-        for name, photos in (
-            ("Searching the portraits", [photo for photo, _ in labelled]),
-            ("Searching the backgrounds", backgrounds),
-        )
-    )
+    search = functools.partial(hierarchy.detect, detector, label="face", threshold=min(config.thresholds))
+    on_faces = [search(photo) for photo, _ in track(labelled, "Searching the portraits")]
+    on_backgrounds = [search(photo) for photo in track(backgrounds, "Searching the backgrounds")]
     rows = {}
     for threshold in config.thresholds:
         hits = [

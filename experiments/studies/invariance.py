@@ -85,20 +85,11 @@ def summary(results: dict[str, Any]) -> str:
 
 
 def report(results: dict[str, Any]) -> list[Block]:
-    columns = [
-        text for views in results["accuracy"]["No pooling"] for text in (f"{views} views", "Change (95% interval)")
-    ]
-    rows = [
-        [
-            name,
-            *(
-                text
-                for score, change in zip(scores.values(), results["change"][name], strict=True)
-                for text in (f"{score:.1f}", show_interval(change))
-            ),
-        ]
-        for name, scores in results["accuracy"].items()
-    ]
+    columns, rows = [], [[name] for name in results["accuracy"]]
+    for index, views in enumerate(results["accuracy"]["No pooling"]):
+        columns += [f"{views} views", "Change (95% interval)"]
+        for row, (name, scores) in zip(rows, results["accuracy"].items(), strict=True):
+            row += [f"{scores[views]:.1f}", show_interval(results["change"][name][index])]
     bins = np.arange(1.5, max(map(max, results["component_sizes"].values())) + 1)
     return [
         "The percentage recognised among the half of the objects that learning has not seen, and its change from no "

@@ -19,7 +19,8 @@ class _Work(NamedTuple):
 
 def plan(gram: Any, drive: Any, start: Any, least_move: Any, max_steps: int) -> Plan:
     k = gram.shape[1]
-    work = _Work(*[Scratch(k, gram.dtype)] * 3, float(max_steps))
+    row = Scratch(k, gram.dtype)
+    work = _Work(row, row, row, float(max_steps))
     return Plan(descend, batch_size(gram, drive, start, least_move), 100 * k, work)
 
 

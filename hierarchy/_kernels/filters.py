@@ -1,52 +1,55 @@
 """The filters' responses, for the stage and for its gradient. Lanes run over positions, row after padded row."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from hierarchy._kernels.matrices import clear
 from tropical._kernels import simd
 from tropical._kernels.launch import Scratch, inlined, kernel
 
 _GROUP = 2  # filters that share their loads. More would leave too few taps at 0 in all of them.
 
 
-def pitch_of(width: int, dtype: Any) -> int:
-    """Rows start on whole vectors, which load twice as fast."""
-    narrow = simd.REGISTER_BYTES // dtype.itemsize
-    return -(-width // narrow) * narrow
+class Filtering(NamedTuple):
+    line: Any  # one padded row of the image
+    shifted: Any  # a padded plane for each horizontal tap and channel, so that every tap reads consecutive positions
+    taps: Any  # where a group's nonzero weights read, and last their number
+    weights: Any
+    responses: Any
+    lanes: int  # positions that are filtered at once
+    narrow: int  # positions in one register
+    rectify: float
+    replicate: float
 
 
-def work_fields(x: Any, filters: Any, cells: Any) -> dict[str, Any]:
-    """What this module needs in a kernel's `work`."""
+def plan_filtering(x: Any, filters: Any, cells: Any) -> tuple[Filtering, int]:
+    """Also returns the length of a padded row. Rows start on whole vectors, which load twice as fast."""
     (_, height, width, channels), (_, k, tall, wide, _), real = x.shape, filters.shape, filters.dtype
     narrow, groups, taps = simd.REGISTER_BYTES // real.itemsize, -(-k // _GROUP), tall * wide * channels
-    lanes, pitch = simd.REGISTERS // 2 // _GROUP * narrow, pitch_of(width, real)
-    return {
-        "line": Scratch(pitch + wide, real),  # one padded row of the image
-        # A padded plane for each horizontal tap and channel, so that every tap reads consecutive positions.
-        "shifted": Scratch((wide * channels, (height + tall - 1) * pitch + lanes), real),
-        "taps": Scratch((groups, taps + 1), np.uint32),  # where a group's nonzero weights read, and last their number
-        "weights": Scratch((groups, taps, _GROUP), real),
-        "responses": Scratch((k, lanes), real),
-        "lanes": lanes,  # positions that are filtered at once
-        "narrow": narrow,  # positions in one register
-        "rectify": float(cells.rectify),
-        "replicate": float(cells.border == "edge"),
-    }
-
-
-FIELDS = ["line", "shifted", "taps", "weights", "responses", "lanes", "narrow", "rectify", "replicate"]
+    lanes, pitch = simd.REGISTERS // 2 // _GROUP * narrow, -(-width // narrow) * narrow
+    filtering = Filtering(
+        line=Scratch(pitch + wide, real),
+        shifted=Scratch((wide * channels, (height + tall - 1) * pitch + lanes), real),
+        taps=Scratch((groups, taps + 1), np.uint32),
+        weights=Scratch((groups, taps, _GROUP), real),
+        responses=Scratch((k, lanes), real),
+        lanes=lanes,
+        narrow=narrow,
+        rectify=float(cells.rectify),
+        replicate=float(cells.border == "edge"),
+    )
+    return filtering, pitch
 
 
 @inlined
-def shift(image: Any, tall: int, wide: int, work: Any) -> float:
+def shift(image: Any, tall: int, wide: int, work: Filtering) -> float:
     """Fills `shifted`. Returns 0, or NaN if a pixel is not finite."""
     (height, width, channels), line, narrow, real = image.shape, work.line, work.narrow, work.line.dtype.type
     left, pitch = wide // 2, len(line) - wide
     seen = blank = simd.full(real(0), 1, narrow)
     white = real(255 if image.itemsize == 1 else 1)
-    for i in range(len(line)):
-        line[i] = 0
+    clear(line)
     for row in range(height + tall - 1):
         y = min(max(row - tall // 2, 0), height - 1)
         shown = work.replicate > 0 or y == row - tall // 2
@@ -67,14 +70,32 @@ def shift(image: Any, tall: int, wide: int, work: Any) -> float:
     return real(0 if simd.equal_lanes(seen, blank) == (1 << narrow) - 1 else np.nan)
 
 
+@inlined
+def unshift(image: Any, tall: int, wide: int, work: Filtering) -> None:
+    """The transpose of `shift`: each pixel becomes the sum of its copies in `shifted`."""
+    (height, width, channels), left, pitch = image.shape, wide // 2, len(work.line) - wide
+    clear(image)
+    for row in range(height + tall - 1):
+        y = min(max(row - tall // 2, 0), height - 1)
+        for c in range(channels if work.replicate > 0 or y == row - tall // 2 else 0):
+            clear(work.line)
+            for dx in range(wide):
+                source, target = work.shifted[dx * channels + c, row * pitch :], work.line[dx:]
+                for i in range(width):
+                    target[i] += source[i]
+            line, pixels = work.line[left:], image[y, :, c]
+            for i in range(width):
+                pixels[i] += line[i]
+            for i in range(left if work.replicate else 0):
+                pixels[0] += work.line[i]
+                pixels[width - 1] += line[width + i]
+
+
 @kernel()
-def list_taps(filters: Any, work: Any) -> None:
+def list_taps(filters: Any, work: Filtering) -> None:
     """Sparse coding leaves most weights at 0."""
-    (n_features, tall, wide, channels), plane, pitch = (
-        filters.shape,
-        work.shifted.shape[1],
-        len(work.line) - filters.shape[2],
-    )
+    n_features, tall, wide, channels = filters.shape
+    plane, pitch = work.shifted.shape[1], len(work.line) - wide
     for group in range(len(work.taps)):
         count = 0
         for tap in range(tall * wide * channels):
@@ -87,7 +108,7 @@ def list_taps(filters: Any, work: Any) -> None:
 
 
 @inlined
-def respond(start: int, work: Any) -> None:
+def respond(start: int, work: Filtering) -> None:
     """Fills `responses` with Eq. 1 at the positions from `start` on."""
     taps, weights, lanes = work.taps, work.weights, work.lanes
     for group in range(len(taps)):

@@ -17,12 +17,8 @@ def clear(array: Any) -> None:
 def add_product(total: Any, weights: Any, rows: Any, lanes: int) -> None:
     """`total += weights @ rows`. The weights may have any strides."""
     size, blank = total.itemsize, simd.full(total.dtype.type(0), 8, lanes)
-    stride, down, along, step = (
-        total.strides[0] // size,
-        weights.strides[0] // size,
-        weights.strides[1] // size,
-        rows.strides[0] // size,
-    )
+    stride, step = total.strides[0] // size, rows.strides[0] // size
+    down, along = weights.strides[0] // size, weights.strides[1] // size
     for left in range(0, rows.shape[1], lanes):
         for top in range(0, len(total), 8):
             height = len(total) - top

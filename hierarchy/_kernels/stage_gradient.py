@@ -1,54 +1,60 @@
 """The stage backwards, with one image in cache: through the pooling, the cells and the filters."""
 
-import collections
-from typing import Any
+from typing import Any, NamedTuple
 
-from hierarchy._kernels.filters import FIELDS, list_taps, pitch_of, respond, shift, work_fields
+from hierarchy._kernels.filters import Filtering, list_taps, plan_filtering, respond, shift, unshift
 from hierarchy._kernels.matrices import add_inner_products, add_product, clear
 from tropical._kernels import simd
 from tropical._kernels.launch import Plan, Scratch, entry, inlined, kernel
 
 _SQUARINGS, _STEEPEST = 6, 40.0  # beyond that many widths from the threshold, the slope is below 1e-17
 
-Work = collections.namedtuple(  # type: ignore[misc]
-    "Work",
-    [
-        *FIELDS,
-        *["pull", "active", "across", "across_pull", "row_pull", "columns", "sums", "at_once", "terms", "temperature"],
-    ],
-)
+
+class Work(NamedTuple):
+    filtering: Filtering
+    pull: Any  # the cotangent of the active cells, and then of the responses
+    active: Any
+    across: Any  # transposed
+    across_pull: Any
+    row_pull: Any  # the cotangent of the planes, pooled downwards
+    columns: Any
+    sums: Any
+    narrow: int
+    at_once: int  # rows of an inner product
+    terms: int  # of the exponential's series
+    temperature: float
 
 
-def plan(
-    x: Any, filters: Any, gamma: Any, theta: Any, down: Any, across: Any, pull: Any, cells: Any, moving: Any
-) -> Plan:
-    (_, height, width, _), (_, n_rows, n_columns, k), real = x.shape, pull.shape, filters.dtype
-    shared, pitch = work_fields(x, filters, cells), pitch_of(width, real)
+def plan(x: Any, filters: Any, *others: Any, cells: Any, moving: tuple[int, ...]) -> Plan:
+    (_, height, width, _), (count, n_rows, n_columns, k), real = x.shape, others[-1].shape, filters.dtype
+    filtering, pitch = plan_filtering(x, filters, cells)
+    planes, across = Scratch((k, height, pitch), real), Scratch((n_columns, pitch), real)
     work = Work(
-        **shared,
-        pull=Scratch((k, height, pitch), real),  # the cotangent of the active cells, and then of the responses
-        active=Scratch((k, height, pitch), real),
-        across=Scratch((n_columns, pitch), real),  # transposed
-        across_pull=Scratch((n_columns, pitch), real),
-        row_pull=Scratch((n_rows, k, pitch), real),  # the cotangent of the planes, pooled downwards
+        filtering,
+        pull=planes,
+        active=planes,
+        across=across,
+        across_pull=across,
+        row_pull=Scratch((n_rows, k, pitch), real),
         columns=Scratch((n_rows, pitch), real),
-        sums=Scratch(shared["narrow"], real),
-        at_once=min(8, shared["narrow"]),
-        terms=2 * real.itemsize,  # of the exponential's series
+        sums=Scratch(filtering.narrow, real),
+        narrow=filtering.narrow,
+        at_once=min(8, filtering.narrow),
+        terms=2 * real.itemsize,
         temperature=float(cells.temperature),
     )
-    return Plan(stage_gradient, len(pull), height * width * (filters.size // len(filters) + 20 * k) // 6, work)
+    return Plan(stage_gradient, count, height * width * (filters.size // len(filters) + 20 * k) // 6, work)
 
 
 @kernel()
-def stage_gradient(first: int, last: int, operands: Any, results: Any, work: Any) -> None:
+def stage_gradient(first: int, last: int, operands: Any, results: Any, work: Work) -> None:
     x, filters, gamma, theta, down, across, pull = operands
     of_x, of_filters, of_gamma, of_theta, of_down, of_across = results
     for z in range(first, last):
         own_filters = entry(filters, z)
         if z == first or len(filters) > 1:
-            list_taps(own_filters, work)
-        poison = shift(entry(x, z), filters.shape[2], filters.shape[3], work)
+            list_taps(own_filters, work.filtering)
+        poison = shift(entry(x, z), filters.shape[2], filters.shape[3], work.filtering)
         _unpool(pull[z], entry(down, z), entry(across, z), poison, work)
         of_gamma[z], of_theta[z] = _through_cells(entry(gamma, z), entry(theta, z), work)
         if of_down.size or of_across.size:
@@ -60,7 +66,7 @@ def stage_gradient(first: int, last: int, operands: Any, results: Any, work: Any
 
 
 @inlined
-def _unpool(pull: Any, down: Any, across: Any, poison: float, work: Any) -> None:
+def _unpool(pull: Any, down: Any, across: Any, poison: float, work: Work) -> None:
     clear(work.across)
     for i in range(len(across)):
         for j in range(across.shape[1]):
@@ -74,13 +80,13 @@ def _unpool(pull: Any, down: Any, across: Any, poison: float, work: Any) -> None
 
 
 @inlined
-def _through_cells(gamma: float, theta: float, work: Any) -> tuple[float, float]:
+def _through_cells(gamma: float, theta: float, work: Work) -> tuple[float, float]:
     """Turns `pull` into the responses' cotangent, fills `active`, and returns the gradients of γ and θ."""
     plane, narrow = work.pull[0].size, work.narrow
     of_gamma = of_theta = zeros = simd.full(work.pull.dtype.type(0), 1, narrow)
     for start in range(0, plane, narrow):
-        if start % work.lanes == 0:
-            respond(start, work)
+        if start % work.filtering.lanes == 0:
+            respond(start, work.filtering)
         largest, winners, total, pushed = _strength(0, start, work), zeros, zeros, zeros
         for k in range(1, len(work.pull)):
             largest = simd.raise_to(largest, _strength(k, start, work))
@@ -97,25 +103,27 @@ def _through_cells(gamma: float, theta: float, work: Any) -> tuple[float, float]
         for k in range(len(work.pull)):
             of_strength = simd.load_row(work.pull, k * plane + start, narrow)
             of_q = of_strength - simd.where_equal(_strength(k, start, work), largest, share, 0.0)
-            if work.rectify:
+            if work.filtering.rectify:
                 of_q = simd.where_greater(0.0, _response(k, start, work), 0.0 - of_q, of_q)
             simd.store(work.pull, k * plane + start, 0, 1, narrow, of_q)
     return _total(of_gamma, work), _total(of_theta, work)
 
 
 @inlined
-def _response(k: int, position: int, work: Any) -> Any:
-    return simd.load_row(work.responses, k * work.lanes + (position & (work.lanes - 1)), work.narrow)
+def _response(k: int, position: int, work: Work) -> Any:
+    return simd.load_row(
+        work.filtering.responses, k * work.filtering.lanes + (position & (work.filtering.lanes - 1)), work.narrow
+    )
 
 
 @inlined
-def _strength(k: int, position: int, work: Any) -> Any:
+def _strength(k: int, position: int, work: Work) -> Any:
     q = _response(k, position, work)
-    return simd.magnitude(q) if work.rectify else q
+    return simd.magnitude(q) if work.filtering.rectify else q
 
 
 @inlined
-def _slope(excess: Any, work: Any) -> Any:
+def _slope(excess: Any, work: Work) -> Any:
     """The derivative of sigmoid(excess / temperature). Numba's own exponential takes one number at a time."""
     widths = simd.magnitude(excess) * (1 / work.temperature)
     exponent = simd.where_greater(widths, _STEEPEST, _STEEPEST, widths) * -(0.5**_SQUARINGS)
@@ -128,13 +136,13 @@ def _slope(excess: Any, work: Any) -> Any:
 
 
 @inlined
-def _total(row: Any, work: Any) -> float:
+def _total(row: Any, work: Work) -> float:
     simd.store(work.sums, 0, 0, 1, work.narrow, row)
     return work.sums.sum()
 
 
 @inlined
-def _to_pooling_weights(pull: Any, down: Any, of_down: Any, of_across: Any, work: Any) -> None:
+def _to_pooling_weights(pull: Any, down: Any, of_down: Any, of_across: Any, work: Work) -> None:
     clear(of_down)
     clear(work.across_pull)
     for k in range(len(work.active)):
@@ -149,34 +157,20 @@ def _to_pooling_weights(pull: Any, down: Any, of_down: Any, of_across: Any, work
 
 
 @inlined
-def _to_filters(of_filters: Any, work: Any) -> None:
-    (k, height, pitch), tall = work.pull.shape, of_filters.shape[1]
+def _to_filters(of_filters: Any, work: Work) -> None:
+    (k, height, pitch), tall, shifted = work.pull.shape, of_filters.shape[1], work.filtering.shifted
     clear(of_filters)
-    by_row, pull = of_filters.reshape(k, tall, len(work.shifted)), work.pull.reshape(k, height * pitch)
+    by_row, pull = of_filters.reshape(k, tall, len(shifted)), work.pull.reshape(k, height * pitch)
     for dy in range(tall):
-        add_inner_products(by_row[:, dy], pull, work.shifted[:, dy * pitch :], work.sums, work.narrow, work.at_once)
+        add_inner_products(by_row[:, dy], pull, shifted[:, dy * pitch :], work.sums, work.narrow, work.at_once)
 
 
 @inlined
-def _to_image(filters: Any, of_x: Any, work: Any) -> None:
-    """It overwrites `shifted` with its cotangent, and then undoes `shift`."""
-    (k, height, pitch), (_, tall, wide, channels), width = work.pull.shape, filters.shape, of_x.shape[1]
-    clear(work.shifted)
-    by_row, pull = filters.reshape(k, tall, wide * channels), work.pull.reshape(k, height * pitch)
+def _to_image(filters: Any, of_x: Any, work: Work) -> None:
+    """It overwrites the shifted planes with their cotangent."""
+    (k, height, pitch), (_, tall, wide, _), shifted = work.pull.shape, filters.shape, work.filtering.shifted
+    clear(shifted)
+    by_row, pull = filters.reshape(k, tall, len(shifted)), work.pull.reshape(k, height * pitch)
     for dy in range(tall):
-        add_product(work.shifted[:, dy * pitch :], by_row[:, dy].T, pull, work.narrow)
-    clear(of_x)
-    for row in range(height + tall - 1):
-        y = min(max(row - tall // 2, 0), height - 1)
-        for c in range(channels if work.replicate > 0 or y == row - tall // 2 else 0):
-            clear(work.line)
-            for dx in range(wide):
-                source, target = work.shifted[dx * channels + c, row * pitch :], work.line[dx:]
-                for i in range(width):
-                    target[i] += source[i]
-            line, pixels = work.line[wide // 2 :], of_x[y, :, c]
-            for i in range(width):
-                pixels[i] += line[i]
-            for i in range(wide // 2 if work.replicate else 0):
-                pixels[0] += work.line[i]
-                pixels[width - 1] += line[width + i]
+        add_product(shifted[:, dy * pitch :], by_row[:, dy].T, pull, work.narrow)
+    unshift(of_x, tall, wide, work.filtering)

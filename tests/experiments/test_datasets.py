@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
-from experiments import datasets
+from experiments import datasets, sources
 from experiments.files.archives import image_members
 
 
@@ -39,14 +39,14 @@ def orl_zip(tmp_path):
 def server(orl_zip, tmp_path, monkeypatch):
     """Serves the archive on loopback. Returns a function that points the loader at one of its addresses."""
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=orl_zip.parent)
-    monkeypatch.setattr(datasets.pooch, "os_cache", lambda name: tmp_path / "cache")
+    monkeypatch.setattr(sources.pooch, "os_cache", lambda name: tmp_path / "cache")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as running:
         threading.Thread(target=running.serve_forever, daemon=True).start()
 
         def point(name, sha256):
             url = f"http://127.0.0.1:{running.server_port}/{name}"
-            monkeypatch.setitem(datasets.SOURCES, "orl", datasets.SOURCES["orl"]._replace(url=url, sha256=sha256))
+            monkeypatch.setitem(sources.SOURCES, "orl", sources.SOURCES["orl"]._replace(url=url, sha256=sha256))
 
         yield point
         running.shutdown()

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import jax
 import numba
 import numpy as np
+from numba import types
 
 from tropical._kernels import handler
 
@@ -40,8 +41,8 @@ class Plan(NamedTuple):
         kernel: Does the items from `first` up to `last`. Operands and results are tuples of arrays with one batch axis.
         items: The number of independent pieces of work.
         steps: Roughly how many processor cycles one item takes.
-        work: A named tuple. The kernel gets each `Scratch` as an array and each float as it is. It is compiled anew
-            for each value of an int.
+        work: Named tuples, nested at will. The kernel gets each `Scratch` as an array and each float as it is.
+            It is compiled anew for each value of an int.
     """
 
     kernel: Any
@@ -75,24 +76,22 @@ def launch(plan: Plan, operands: Sequence[jax.Array], results: Sequence[jax.Shap
     """Emits the call of a kernel."""
     tasks = max(1, min(plan.items, plan.items * plan.steps // _STEPS_PER_TASK, _TASKS_PER_THREAD * thread_count()))
     threads = min(tasks, thread_count())
-    scratch = [_per_thread(field, threads) for field in plan.work if isinstance(field, Scratch)]
-    layout = handler.Layout(
-        operands=tuple((x.dtype.name, x.ndim) for x in operands),
-        results=tuple((x.dtype.name, x.ndim) for x in results),
-        work_type=type(plan.work),
-        work=tuple(map(_describe, plan.work)),
-    )
+    fields = jax.tree.leaves(plan.work, is_leaf=lambda field: isinstance(field, Scratch))
+    scratch = [_per_thread(field, threads) for field in fields if isinstance(field, Scratch)]
+    floats = np.array([field for field in fields if isinstance(field, float)], np.float64)
     with _registration:
-        target, _ = _register(plan.kernel, layout)
-    schedule = np.array([*divmod(plan.items, tasks), tasks, threads], np.int32)
-    settings = np.array([field for field in plan.work if isinstance(field, float)], np.float64).view(np.int32)
-    return jax.ffi.ffi_call(target, [*results, *scratch])(np.r_[schedule, settings], *operands)[: len(results)]
+        target, _ = _register(plan.kernel, _numba_type((tuple(operands), tuple(results), plan.work)))
+    schedule = np.array([*divmod(plan.items, tasks), tasks, threads, *floats.view(np.int32)], np.int32)
+    return jax.ffi.ffi_call(target, [*results, *scratch])(schedule, *operands)[: len(results)]
 
 
-def _describe(field: Any) -> handler.Field:
-    if isinstance(field, Scratch):
-        return np.dtype(field.dtype).name, np.size(field.shape)
-    return None if isinstance(field, float) else int(field)
+def _numba_type(value: Any) -> Any:
+    if hasattr(value, "dtype"):
+        return types.Array(numba.from_dtype(np.dtype(value.dtype)), np.size(value.shape), "C")
+    if isinstance(value, tuple):
+        members = list(map(_numba_type, value))
+        return types.NamedTuple(members, type(value)) if hasattr(value, "_fields") else types.Tuple(members)
+    return types.float64 if isinstance(value, float) else types.literal(int(value))
 
 
 def _per_thread(scratch: Scratch, threads: int) -> jax.ShapeDtypeStruct:
@@ -104,16 +103,15 @@ def _per_thread(scratch: Scratch, threads: int) -> jax.ShapeDtypeStruct:
 
 
 @functools.cache
-def _register(function: Any, layout: handler.Layout) -> tuple[str, Any]:
+def _register(function: Any, arguments: Any) -> tuple[str, Any]:
     """Returns the name of the XLA target, and its code, which this cache keeps alive."""
     # Numba's cache watches one file only, so the name carries a digest of the sources and of imported constants.
     module = vars(sys.modules[function.__module__])
-    sources = sorted(
-        {path for file in (__file__, module["__file__"]) for path in pathlib.Path(file).parent.rglob("*.py")}
-    )
+    folders = {pathlib.Path(file).parent for file in (__file__, module["__file__"])}
+    sources = sorted(path for folder in folders for path in folder.rglob("*.py"))
     constants = [value for value in module.values() if isinstance(value, int | float)]
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources) + repr((layout, constants)).encode())
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources) + repr((arguments, constants)).encode())
     name = f"tropicortex_{function.__name__}_{digest.hexdigest()[:16]}"
-    code = handler.compile_handler(name, function, layout)
+    code = handler.compile_handler(name, function, arguments)
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(code.ctypes), platform="cpu")
     return name, code

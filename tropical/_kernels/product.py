@@ -135,8 +135,7 @@ def _find_steps(a: Any, row: int, winner: Any, span: _Span, work: _Work) -> None
     absent, offset = simd.full(a.dtype.type(-np.inf), 1, _RUN), (span.top + row) * a.shape[1] + span.start
     for j in range(span.width):
         run = max(work.rose_in[row, j], 0)
-        sums = simd.load(a, offset + run, 0, 1, span.depth - run, absent) + simd.load_row(
-            work.runs, run * work.lanes + j * _RUN, _RUN
-        )
+        row_part = simd.load(a, offset + run, 0, 1, span.depth - run, absent)
+        sums = row_part + simd.load_row(work.runs, run * work.lanes + j * _RUN, _RUN)
         step = span.start + run + trailing_zeros(simd.equal_lanes(sums, simd.full(work.before[row, j], 1, _RUN)))
         winner[j] = step if work.rose_in[row, j] >= 0 else winner[j] if span.start else -1

@@ -1,0 +1,92 @@
+"""The steps of dictionary learning (Eq. 5), which the batch, online and convolutional learners share."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array, lax
+
+from hierarchy._encode import encode_rows, product
+
+_CODE_TOLERANCE, _CODE_STEPS = 1e-3, 10_000  # codes carry over between rounds, so each pass may be rough
+_STEPS_PER_ROUND = 30
+
+
+class Problem(NamedTuple):
+    """The static part of a learning problem. `layout` turns features into the atoms that codes refer to."""
+
+    layout: Any
+    optimizer: Any
+    implementation: str
+
+
+@dataclasses.dataclass(frozen=True)
+class WholePatches:
+    """Each feature is one atom, as large as a patch."""
+
+    def atoms(self, features: Array) -> Array:
+        return features
+
+    def crop(self, patches: Array) -> Array:
+        return patches
+
+
+def project_features(features: Array, fallback: Array) -> Array:
+    """The nearest nonnegative unit vectors. A row with nothing positive left becomes that row of `fallback`."""
+    clipped = optax.projections.projection_non_negative(features)
+    norms = jnp.linalg.norm(clipped, axis=-1, keepdims=True)
+    return jnp.where((norms > 0) & (norms < jnp.inf), clipped / norms, fallback)
+
+
+def draw_features(key: Array, patches: Array, odds: Array, count: int) -> Array:
+    """Patches as features, with a little noise so that no two are alike. Blank patches give pure noise."""
+    pick_key, noise_key = jax.random.split(key)
+    noise = jax.random.uniform(noise_key, (count, patches.shape[1]), patches.dtype, 0.01, 1)
+    noise = project_features(noise, noise)
+    drawn = patches[jax.random.choice(pick_key, len(patches), (count,), p=odds)]
+    return project_features(project_features(drawn, noise) + 0.02 * noise, noise)
+
+
+def first_features(key: Array, patches: Array, initial: Array | None, count: int, layout: Any) -> Array:
+    crops = layout.crop(patches)
+    drawn = draw_features(key, crops, (crops != 0).any(1).astype(crops.dtype), count)
+    return drawn if initial is None else project_features(initial.astype(crops.dtype), drawn)
+
+
+def code_statistics(
+    dictionary: Array, patches: Array, sparsity: Array, start: Array, problem: Problem
+) -> tuple[Array, ...]:
+    """The codes S, each patch's term of Eq. 5, and all that the features' gradient needs: SᵀS and SᵀC."""
+    atoms = problem.layout.atoms(dictionary)
+    codes, errors, *_ = encode_rows(
+        atoms, patches, sparsity, start, _CODE_TOLERANCE, _CODE_STEPS, problem.implementation
+    )
+    return codes, errors, product(codes.T, codes), product(codes.T, patches)
+
+
+def redraw_dead(key: Array, dictionary: Array, overlap: Array, patches: Array, errors: Array, layout: Any) -> Array:
+    """Replaces the features that no code uses, preferring the patches that are worst explained."""
+    dead = jnp.diagonal(overlap).reshape(len(dictionary), -1).sum(1, keepdims=True) == 0
+    return jnp.where(dead, draw_features(key, layout.crop(patches), errors, len(dictionary)), dictionary)
+
+
+def improve_features(
+    dictionary: Array, overlap: Array, target: Array, state: Any, problem: Problem
+) -> tuple[Array, Any]:
+    """Optimiser steps on Eq. 5 for fixed codes, each followed by the projection."""
+    scale = jnp.trace(overlap) / len(dictionary) + jnp.finfo(overlap.dtype).tiny
+
+    def loss(features: Array) -> Array:
+        atoms = problem.layout.atoms(features / jnp.linalg.norm(features, axis=1, keepdims=True))
+        return (atoms * (product(overlap, atoms) / 2 - target)).sum() / scale
+
+    def step(_: Any, carry: tuple[Array, Any]) -> tuple[Array, Any]:
+        features, state = carry
+        value, gradient = jax.value_and_grad(loss)(features)
+        updates, state = optimizer.update(gradient, state, features, value=value, grad=gradient, value_fn=loss)
+        return project_features(optax.apply_updates(features, updates), features), state  # type: ignore[arg-type]
+
+    optimizer = optax.with_extra_args_support(problem.optimizer)
+    return lax.fori_loop(0, _STEPS_PER_ROUND, step, (dictionary, state))
