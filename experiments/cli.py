@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that --help is quick."""
 
 import enum
+import gc
 import os
 import sys
 import warnings
@@ -188,8 +189,11 @@ def bench(
 def main() -> None:
     warnings.filterwarnings("ignore", module="PIL")  # about metadata, and sizes that read_image limits itself
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    gc.set_threshold(100_000)  # importing JAX and Numba would otherwise set off many full collections
     try:
         app()
     except (ValueError, OSError, MemoryError) as error:
         print(f"tropicortex: {str(error) or 'out of memory'}", file=sys.stderr)
         sys.exit(1)
+    finally:
+        gc.freeze()  # and so would the exit

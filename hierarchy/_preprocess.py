@@ -1,12 +1,15 @@
 """Resizing and contrast normalisation, both differentiable."""
 
 import functools
+import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
+from hierarchy._chunks import map_in_cache
+from hierarchy._encode import product
 from hierarchy._images import as_images, to_unit_range
 from tropical._inputs import ArrayLike, as_count
 
@@ -21,6 +24,13 @@ def resize_pixels(images: Array, size: tuple[int, int], colour: bool, method: st
     return jax.image.resize(pixels, (*batch, *size, *[3] * colour), method, precision="highest")
 
 
+@jax.jit(static_argnums=(1, 2))
+def _resize(images: Array, size: tuple[int, int], colour: bool) -> Array:
+    if images.ndim == 2 + colour:
+        return resize_pixels(images, size, colour)
+    return map_in_cache(lambda part: _resize(part, size, colour), images, math.prod(images.shape[1:]))
+
+
 def resize(images: ArrayLike, size: tuple[int, int], colour: bool = False) -> Array:
     """Images at (height, width), as floats in [0, 1], by bilinear interpolation with antialiasing.
 
@@ -28,25 +38,37 @@ def resize(images: ArrayLike, size: tuple[int, int], colour: bool = False) -> Ar
     (5, 64, 64)
     """
     height, width = (as_count(side, "size", 1) for side in size)
-    return resize_pixels(as_images(images, colour), (height, width), colour)
+    return _resize(as_images(images, colour), (height, width), colour)
+
+
+def _shares_below(counts: Array) -> Array:
+    """For each bin of a histogram, the share of the darker pixels, with its own counting half."""
+    return (jnp.cumsum(counts) - counts / 2) / counts.sum()
+
+
+def _midranks_of_levels(levels: Array, weights: Array) -> Array:
+    counts = jnp.zeros(_LEVELS, weights.dtype).at[levels].add(weights, mode="promise_in_bounds")
+    return _shares_below(counts).at[levels].get(mode="promise_in_bounds")
 
 
 def _midranks(pixels: Array, weights: Array) -> Array:
-    """Each pixel's share of darker ones, ties counting half. It interpolates between 8-bit levels, without jumps."""
+    """The same for floats. It interpolates between 8-bit levels, without jumps."""
     position = jnp.clip(pixels, 0, 1) * (_LEVELS - 1)
     below = jnp.clip(position.astype(jnp.int32), 0, _LEVELS - 2)
     upper = position - below.astype(pixels.dtype)
     counts = jnp.zeros(_LEVELS, pixels.dtype).at[below].add(weights * (1 - upper)).at[below + 1].add(weights * upper)
-    shares = (jnp.cumsum(counts) - counts / 2) / counts.sum()
+    shares = _shares_below(counts)
     return shares[below] * (1 - upper) + shares[below + 1] * upper
 
 
+@jax.checkpoint  # the gradient would otherwise keep every bin of every pixel
 def _smooth_ranks(pixels: Array, weights: Array) -> Array:
     """The same with a few overlapping Gaussian bins."""
-    centres = jnp.arange(_SMOOTH_LEVELS, dtype=pixels.dtype)
-    membership = jax.nn.softmax(-((pixels[:, None] * (_SMOOTH_LEVELS - 1) - centres[None]) ** 2))
-    counts = (membership * weights[:, None]).sum(0)
-    return (membership * ((jnp.cumsum(counts) - counts / 2) / counts.sum())[None]).sum(1)
+    position, centres = pixels * (_SMOOTH_LEVELS - 1), jnp.arange(_SMOOTH_LEVELS, dtype=pixels.dtype)
+    nearest = lax.stop_gradient(position - jnp.clip(jnp.round(position), 0, _SMOOTH_LEVELS - 1)) ** 2
+    closeness = jnp.exp(nearest[None] - (position[None] - centres[:, None]) ** 2)
+    total = product(jnp.ones_like(centres), closeness)
+    return product(_shares_below(product(closeness, weights / total)), closeness) / total
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
@@ -61,10 +83,16 @@ def _ranks_jvp(smooth: bool, primals: Any, tangents: Any) -> Any:
 
 @jax.jit(static_argnums=2)
 def equalise_pixels(images: Array, mask: Array | None, smooth: bool) -> Array:
-    pixels = to_unit_range(images)
-    weights = jnp.ones(pixels.shape[-2:], pixels.dtype) if mask is None else mask.astype(pixels.dtype)
-    rows = pixels.reshape(-1, weights.size)
-    return jax.vmap(lambda row: _ranks(row, weights.ravel(), smooth) * weights.ravel())(rows).reshape(pixels.shape)
+    dtype = jax.eval_shape(to_unit_range, images).dtype
+    weights = (jnp.ones(images.shape[-2:], dtype) if mask is None else mask.astype(dtype)).ravel()
+
+    def ranks(pixels: Array) -> Array:
+        if pixels.dtype == jnp.uint8 and not smooth:
+            return _midranks_of_levels(pixels, weights) * weights
+        return _ranks(to_unit_range(pixels), weights, smooth) * weights
+
+    rows = images.reshape(-1, len(weights))
+    return map_in_cache(ranks, rows, _SMOOTH_LEVELS * len(weights)).reshape(images.shape)
 
 
 def standardise_pixels(pixels: Array, mean: Array, variance: Array) -> Array:

@@ -10,6 +10,7 @@ import optax
 from jax import Array, lax
 from jaxtyping import Float, Int
 
+from hierarchy._chunks import map_in_cache
 from hierarchy._encode import product
 from hierarchy._stage import static
 from tropical._inputs import ArrayLike, as_count, as_weights, check_scalar
@@ -72,14 +73,17 @@ def squared_distances(templates: ArrayLike, x: ArrayLike) -> Float[Array, "*batc
 
 @jax.jit
 def _nearest(templates: Array, x: Array) -> Array:
-    _, finalists = lax.top_k(-_squared_distances(templates, x), min(_FINALISTS, len(templates)))
+    # Without the barrier, XLA may turn top_k into a whole sort.
+    _, finalists = lax.optimization_barrier(
+        lax.top_k(-_squared_distances(templates, x), min(_FINALISTS, len(templates)))
+    )
 
     def decide(pair: tuple[Array, Array]) -> Array:
         distances = ((templates[pair[1]] - pair[0][None]) ** 2).sum(1)
         return jnp.where(jnp.isnan(distances).any(), -1, pair[1][jnp.argmin(distances)])
 
     pairs = x.reshape(-1, x.shape[-1]), finalists.reshape(-1, finalists.shape[-1])
-    return lax.map(decide, pairs, batch_size=256).reshape(x.shape[:-1])
+    return map_in_cache(decide, pairs, (1 + _FINALISTS) * x.shape[-1], most_at_once=256).reshape(x.shape[:-1])
 
 
 def nearest_template(templates: ArrayLike, x: ArrayLike) -> Int[Array, "*batch"]:
@@ -91,6 +95,11 @@ def nearest_template(templates: ArrayLike, x: ArrayLike) -> Int[Array, "*batch"]
     return _nearest(*_as_vectors(templates, x))
 
 
+@jax.jit
+def _rbf_units(templates: Array, x: Array, width: Array) -> Array:
+    return jnp.exp(-_squared_distances(templates, x) / width**2)
+
+
 def rbf_units(templates: ArrayLike, x: ArrayLike, width: ArrayLike = 1.0) -> Float[Array, "*batch views"]:
     """`exp(−‖template − x‖² / width²)`. At the paper's width of 1 this underflows on C2: decide by `nearest_template`.
 
@@ -98,7 +107,7 @@ def rbf_units(templates: ArrayLike, x: ArrayLike, width: ArrayLike = 1.0) -> Flo
     True
     """
     check_scalar(width, "width", positive=True)
-    return jnp.exp(-squared_distances(templates, x) / width**2)
+    return _rbf_units(*_as_vectors(templates, x), width)
 
 
 @jax.jit(static_argnums=1)
@@ -155,6 +164,14 @@ def fit_tanh_unit(x: ArrayLike, is_target: ArrayLike, decay: ArrayLike = 1e-2, s
     return _fit_tanh_unit(x, is_target > 0, decay, as_count(steps, "steps", 1))
 
 
+@jax.jit
+def _respond(unit: TanhUnit, x: Array) -> Array:
+    return jnp.tanh(product(x, unit.weights) + unit.bias)
+
+
 def tanh_unit(unit: TanhUnit, x: ArrayLike) -> Float[Array, "*batch"]:
     """The unit's response to (..., d), between −1 and 1."""
-    return jnp.tanh(product(_as_vectors(unit.weights[None], x)[1], unit.weights) + unit.bias)
+    x = as_weights(x, "x", "d")
+    if x.shape[-1:] != np.shape(unit.weights):
+        raise ValueError(f"Expected x (..., d) for weights of shape (d,), got {x.shape} and {np.shape(unit.weights)}.")
+    return _respond(unit, x)

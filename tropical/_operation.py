@@ -33,6 +33,7 @@ class Operation:
         gpu_kernel: A module like those of `tropical._mosaic`.
         gradient_kernel: A module like `kernel`, for a definition with one result. From the operands and that result's
             cotangent it gives a gradient for each operand, which is empty unless the operand is in `moving`.
+        results: For a definition that is slow to trace: its results' shapes and types, from the same arguments.
         derivative_of: Only on the operations that `_derivative` makes: its two arguments.
     """
 
@@ -42,6 +43,7 @@ class Operation:
     suits_kernel: Callable[..., bool] = lambda *shapes: True
     gpu_kernel: str | None = None
     gradient_kernel: str | None = None
+    results: Callable[..., Sequence[jax.ShapeDtypeStruct]] | None = None
     derivative_of: tuple["Operation", tuple[int, ...]] | None = None
 
     def __call__(self, *operands: jax.Array, implementation: str, **options: Any) -> Sequence[jax.Array]:
@@ -50,6 +52,18 @@ class Operation:
         bind = functools.partial(_operation_p.bind, mosaic=implementation == "mosaic")
         run = by_definition if implementation == "xla" else bind
         return per_shard(functools.partial(run, operation=self, options=tuple(options.items())), depth)(*aligned)
+
+
+def _result_types(*operands: Any, operation: Operation, options: tuple, mosaic: bool) -> Sequence[Any]:
+    if not all(x.sharding.mesh.empty for x in operands):  # only tracing tells how the results are sharded
+        return by_definition.trace(*operands, operation=operation, options=options).jaxpr.out_avals
+    batch = jnp.broadcast_shapes(*batch_shapes(operands, operation))
+    one = [jax.ShapeDtypeStruct(x.shape[len(batch) :], x.dtype) for x in operands]
+    if operation.results:
+        results = operation.results(*one, **dict(options))
+    else:
+        results = by_definition.eval_shape(*one, operation=operation, options=options)
+    return [jax.core.ShapedArray(batch + x.shape, x.dtype) for x in results]
 
 
 def _batch(operands: Sequence[Any], axes: Sequence[int | None], **params: Any) -> tuple[Any, list[int]]:
@@ -137,7 +151,7 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, operation: Operation, 
 _operation_p = Primitive("tropicortex_operation")
 _operation_p.multiple_results = True
 _operation_p.def_impl(_run_eagerly)
-_operation_p.def_abstract_eval(lambda *avals, mosaic, **params: by_definition.trace(*avals, **params).jaxpr.out_avals)
+_operation_p.def_abstract_eval(_result_types)
 for _platform in (None, "cpu", "cuda"):
     mlir.register_lowering(_operation_p, functools.partial(lower, _platform), platform=_platform)
 batching.primitive_batchers[_operation_p] = _batch

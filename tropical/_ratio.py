@@ -55,7 +55,11 @@ def _max_ratio(
     return ratio, list_by_position(choice, position)[: 0 if ratio_only else None]
 
 
-_MAX_RATIO = Operation(_max_ratio, (1, 1, 1, 1), "tropical._kernels.ratio")
+def _results(source: Any, target: Any, weight: Any, transit: Any, n_nodes: int, ratio_only: bool) -> list[Any]:
+    return [jax.ShapeDtypeStruct((), weight.dtype), jax.ShapeDtypeStruct((0 if ratio_only else n_nodes,), jnp.int32)]
+
+
+_MAX_RATIO = Operation(_max_ratio, (1, 1, 1, 1), "tropical._kernels.ratio", results=_results)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(4, 5, 6))

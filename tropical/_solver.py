@@ -1,7 +1,8 @@
 """The primitive behind every spectral function: an optimal policy of a matrix. Nothing here is differentiable."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -50,11 +51,20 @@ def _solve(a: Array, start: Array, detail: Detail) -> tuple[Array, ...]:
     mean = jnp.where(valid, rates.max(), jnp.nan)
     position = policy.cycle_positions(policy.successors(choice), jnp.argmax(howard.fastest(value.rate)))
     fields = jnp.where(mean > -jnp.inf, position, -1), jnp.where(present, choice, REMOVED), bias, rates, residues
-    kept = {"mean": 0, "cycle": 3, "policy": 5}[detail]
-    return mean, *fields[:kept], *(x[:0] for x in fields[kept:])
+    return mean, *(x[:size] for x, size in zip(fields, _sizes(len(a), detail), strict=True))
 
 
-_SOLVE = Operation(_solve, (2, 1), "tropical._kernels.howard")
+def _sizes(n: int, detail: Detail) -> list[int]:
+    """Of the fields after the mean."""
+    return [0 if detail == "mean" else n] * 3 + [n if detail == "policy" else 0] * 2
+
+
+def _results(a: Any, start: Any, detail: Detail) -> list[jax.ShapeDtypeStruct]:
+    shapes = [(), *((size,) for size in _sizes(len(a), detail))]
+    return list(map(jax.ShapeDtypeStruct, shapes, [a.dtype, jnp.int32, jnp.int32, a.dtype, a.dtype, a.dtype]))
+
+
+_SOLVE = Operation(_solve, (2, 1), "tropical._kernels.howard", results=_results)
 
 
 def solve(a: Array, implementation: str, start: Array | None = None, detail: Detail = "policy") -> Solution:

@@ -4,12 +4,11 @@ import functools
 from collections.abc import Iterator
 
 import jax
-import numpy as np
 
 import hierarchy
 import tropical
 from experiments.bench.cases import Case, against_plain_jax, uniform
-from experiments.bench.vision import crops
+from experiments.bench.pictures import c1_patches, crops
 from experiments.papers.protocol import coil_dictionary
 
 _HOPPER_PAIRS_PER_SECOND = 132 * 64 * 1.98e9  # SMs × maxima per clock × clock
@@ -36,7 +35,5 @@ def accelerator(shrink: int | None = None) -> Iterator[Case]:
     yield Case(
         f"features, {len(images)} of 64×64", hierarchy.features, (hierarchy.paper_model(coil_dictionary()), images), {}
     )
-    patches = np.asarray(
-        hierarchy.sample_patches(key, hierarchy.features(hierarchy.paper_model(), images), 10_000 // scale)
-    )
+    patches = c1_patches(10_000 // scale)
     yield Case(f"learn_dictionary, 100 from {len(patches)} patches", hierarchy.learn_dictionary, (key, patches), {})

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components, floyd_warshall
 from scipy.special import logsumexp
 
 import tropical
-from experiments.bench.cases import Case, Peer, against_plain_jax, timed, uniform
+from experiments.bench.cases import Case, Peer, against_plain_jax, close, timed, uniform
 
 
 def _gemm(name: str, *arguments: np.ndarray, keep: int = 1) -> Peer:
@@ -33,23 +33,30 @@ def _gemm_peers(a: np.ndarray, b: np.ndarray, with_argmax: bool) -> dict[str, Pe
     return peers
 
 
-def _gemm_gradient(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _gemm_gradient(a: np.ndarray, b: np.ndarray) -> list[list[np.ndarray]]:
     import tropical_gemm
 
-    values, winners = (np.reshape(x, a.shape) for x in tropical_gemm.maxplus_matmul_with_argmax(a, b))
-    return tuple(f(np.ones_like(values), winners, len(b)) for f in (tropical_gemm.backward_a, tropical_gemm.backward_b))  # type: ignore[return-value]
+    if len(a) == 1:
+        found = tropical_gemm.maxplus_matmul_with_argmax(a[0], b[0])
+    else:
+        found = tropical_gemm.maxplus_matmul_batched_with_argmax(a, b)
+    values, winners = (np.reshape(x, a.shape) for x in found)
+    pulls = list(zip(np.ones_like(values), winners, strict=True))
+    backwards = tropical_gemm.backward_a, tropical_gemm.backward_b
+    return [[backward(*pull, a.shape[-1]) for pull in pulls] for backward in backwards]
 
 
 def product() -> Iterator[Case]:
     for batch, n in [(1, 16), (1, 256), (1, 1000), (1, 2047), (20_000, 8), (5000, 13), (2000, 32), (100, 128)]:
         a, b = uniform(2, batch, n, n)
         yield Case(f"matmul, {batch} of n = {n}", tropical.matmul, (a, b), _gemm_peers(a, b, False))
-    for n in (100, 1000):
-        a, b = uniform(2, 1, n, n)
-        yield Case(f"matmul_with_argmax, n = {n}", tropical.matmul_with_argmax, (a, b), _gemm_peers(a, b, True))
-        gradient = jax.jit(jax.grad(lambda a, b: tropical.matmul(a, b).sum(), (0, 1)))
+    gradient = jax.jit(jax.grad(lambda a, b: tropical.matmul(a, b).sum(), (0, 1)))
+    for batch, n in [(1, 100), (1, 256), (1, 1000), (200, 64)]:
+        (a, b), size = uniform(2, batch, n, n), f"{batch} of n = {n}"
+        yield Case(f"matmul_with_argmax, {size}", tropical.matmul_with_argmax, (a, b), _gemm_peers(a, b, True))
+        peers = {"tropical-gemm": timed(_gemm_gradient, a, b)}
         yield Case(
-            f"gradient of matmul, n = {n}", gradient, (a[0], b[0]), {"tropical-gemm": timed(_gemm_gradient, a[0], b[0])}
+            f"gradient of matmul, {size}", gradient, (a, b), peers, lambda x, y: close(x, list(map(np.array, y)))
         )
 
 
@@ -82,6 +89,7 @@ def closure() -> Iterator[Case]:
 def algebra() -> Iterator[Case]:
     for n in (16, 600):
         a, b = uniform(2, n, n)
+        yield Case(f"identity, n = {n}", functools.partial(tropical.identity, n), (), {})
         yield Case(f"add, n = {n}", tropical.add, (a, b), {"NumPy": timed(np.maximum, a, b)})
         yield against_plain_jax(f"matvec, n = {n}", tropical.matvec, a, b[0])
         yield against_plain_jax(f"minplus_matmul, n = {n}", tropical.minplus_matmul, a, b)

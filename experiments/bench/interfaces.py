@@ -1,4 +1,4 @@
-"""Benchmarks of the other ways in: gradients, float64, the estimators and the command line."""
+"""Benchmarks of the estimators and of the command line."""
 
 import functools
 import os
@@ -7,71 +7,16 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import skimage.data
 from PIL import Image
 
-import hierarchy
-import tropical
-from experiments.bench.cases import Case, against_plain_jax, timed, uniform
-from experiments.bench.vision import crops
-from experiments.papers.protocol import coil_dictionary
+from experiments.bench.cases import Case, uniform
+from experiments.bench.pictures import crops
 from hierarchy.estimators import HierarchyClassifier, HierarchyFeatures, NonnegativeSparseCoding
 from tropical.estimators import MaxPlusPCA
-
-_OF_A_MATRIX: dict[str, Any] = {
-    "power 9": functools.partial(tropical.power, k=9),
-    "star": tropical.star,
-    "cycle_mean": tropical.cycle_mean,
-    "eig": tropical.eig,
-    "spectrum": tropical.spectrum,
-    "cycle_time": tropical.cycle_time,
-    "pca": tropical.pca,
-}
-
-
-def _gradient(function: Any) -> Any:
-    def total(*arguments: Any) -> jax.Array:
-        floats = [x for x in jax.tree.leaves(function(*arguments)) if jnp.issubdtype(x.dtype, jnp.floating)]
-        return jnp.stack([jnp.where(jnp.isfinite(x), x, 0).sum() for x in floats]).sum()
-
-    return jax.jit(jax.grad(total))
-
-
-def gradients() -> Iterator[Case]:
-    """The ratio is the share of a gradient's time that the value alone takes."""
-
-    def beside_value(name: str, function: Any, *arguments: Any) -> Case:
-        peers = {"the value alone": timed(jax.jit(function), *jax.device_put(arguments))}
-        return Case(
-            f"gradient of {name}", _gradient(function), arguments, peers, lambda ours, _: np.isfinite(ours).all()
-        )
-
-    for batch, n in [(200, 17), (1, 301)]:
-        for name, function in (_OF_A_MATRIX | {"soft_matmul": lambda a: tropical.soft_matmul(a, a)}).items():
-            yield beside_value(f"{name}, {batch} of n = {n}", function, -uniform(batch, n, n))
-    source, target = np.random.default_rng(0).integers(0, 10_000, (2, 50_000))
-    yield beside_value(
-        "cycle_ratio, 50000 arcs", lambda w: tropical.cycle_ratio(tropical.Graph(source, target, w)), uniform(50_000)
-    )
-    yield beside_value("encode, 1000 patches", hierarchy.encode, coil_dictionary().reshape(100, -1), uniform(1000, 100))
-    model = hierarchy.paper_model(coil_dictionary())
-    yield beside_value("features, 64 images", functools.partial(hierarchy.features, model), crops(64) / np.float32(255))
-
-
-def float64() -> Iterator[Case]:
-    with jax.enable_x64(True):
-        for batch, n in [(200, 17), (1, 301)]:
-            for name, function in _OF_A_MATRIX.items():
-                yield against_plain_jax(
-                    f"float64 {name}, {batch} of n = {n}", function, -uniform(batch, n, n, dtype=float)
-                )
-        model = hierarchy.paper_model(coil_dictionary().astype(float))
-        yield against_plain_jax("float64 features, 200 images", hierarchy.features, model, crops(200))
 
 
 def estimators() -> Iterator[Case]:

@@ -7,21 +7,21 @@ from typing import Any
 
 import jax
 
-from experiments.bench import accelerator, algebra, interfaces, spectral, vision
+from experiments.bench import accelerator, algebra, gradients, interfaces, kernels, recognition, spectral, vision
 from experiments.bench.cases import Case, Peer, timed
 from experiments.report import environment, write_json
 
-GROUPS = {
-    group.__name__: group
-    for group in (
-        *(algebra.product, algebra.closure, algebra.algebra),
-        *(spectral.cycles, spectral.spectra, spectral.graphs, spectral.hard, spectral.pca),
-        *(vision.coding, vision.features),
-        accelerator.accelerator,
-        *(interfaces.gradients, interfaces.float64, interfaces.estimators, interfaces.commands),
-    )
-}
-_ONLY_ON_REQUEST = "hard", "gradients", "float64", "estimators", "commands"
+_MAIN = (
+    *(algebra.product, algebra.closure, algebra.algebra),
+    *(spectral.cycles, spectral.spectra, spectral.graphs, spectral.pca),
+    *(vision.coding, vision.features, accelerator.accelerator),
+)
+_ON_REQUEST = (
+    *(spectral.hard, kernels.kernels, kernels.float64, gradients.gradients),
+    *(recognition.preprocessing, recognition.units, recognition.classifiers),
+    *(interfaces.estimators, interfaces.commands),
+)
+GROUPS = {group.__name__: group for group in (*_MAIN, *_ON_REQUEST)}
 _SECONDS_PER_SIDE, _MOST_REPEATS = 0.7, 30
 
 
@@ -59,7 +59,7 @@ def measure(case: Case, missing: set[str]) -> dict[str, Any]:
 
 
 def _line(row: dict[str, Any]) -> str:
-    line = f"{row['name']:<52}{row['first'] * 1e3:>9.0f}{row['seconds'] * 1e3:>11.3f}"
+    line = f"{row['name']:<60}{row['first'] * 1e3:>9.0f}{row['seconds'] * 1e3:>11.3f}"
     line += f"{row['bytes'] / 2**20:>8.1f}" if row["bytes"] is not None else " " * 8
     if not row["peers"]:
         return line
@@ -69,12 +69,12 @@ def _line(row: dict[str, Any]) -> str:
 
 
 def run_benchmarks(names: Sequence[str], out: pathlib.Path | None) -> None:
-    names = list(GROUPS) if "all" in names else names or [name for name in GROUPS if name not in _ONLY_ON_REQUEST]
+    names = list(GROUPS) if "all" in names else names or [group.__name__ for group in _MAIN]
     if unknown := [name for name in names if name not in GROUPS]:
         raise ValueError(f"There is no benchmark {unknown[0]!r}. Choose from: all, {', '.join(GROUPS)}.")
     about, rows, missing = environment(), [], set[str]()
     print("{device}, {machine}, {cores} cores".format(**about["hardware"]), f"JAX {jax.__version__}", sep=", ")
-    print(f"{'Times in ms':<52}{'First':>9}{'Best':>11}{'MiB':>8}{'Peer':>11}{'Ratio':>9}  Best peer")
+    print(f"{'Times in ms':<60}{'First':>9}{'Best':>11}{'MiB':>8}{'Peer':>11}{'Ratio':>9}  Best peer")
     for name in names:
         for case in GROUPS[name]():
             rows.append(measure(case, missing))

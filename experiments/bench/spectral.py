@@ -31,36 +31,25 @@ def cycles() -> Iterator[Case]:
         yield Case(f"cycle_mean by Karp, {batch} of n = {n}", karp, (a,), peers)
 
 
+def _starts_with_mean(found: Any, means: Any) -> bool:
+    return close(np.reshape(found[0], (len(means), -1))[:, 0], means)
+
+
 def spectra() -> Iterator[Case]:
     """Each beside `cycle_mean`, the least that it could cost."""
     for batch, n in [(1, 8), (2000, 32), (2, 500)]:
         a, size = jax.device_put(uniform(batch, n, n)), f"{batch} of n = {n}"
-        means = {
-            "critical_cycle": lambda found: found.mean,
-            "eig": lambda found: found.value,
-            "spectrum": lambda found: found.values[:, 0],
-            "cycle_time": lambda found: found.rates[:, 0],
-            "critical_graph": lambda found: found.mean,
-            "eigenspace": lambda found: found.value,
-        }
-        for name, mean in means.items():
-            agree = functools.partial(lambda ours, theirs, mean: close(mean(ours), theirs), mean=mean)
-            yield Case(
-                f"{name}, {size}",
-                getattr(tropical, name),
-                (a,),
-                {"our cycle_mean": timed(tropical.cycle_mean, a)},
-                agree,
-            )
+        peers = {"our cycle_mean": timed(tropical.cycle_mean, a)}
+        for function in (
+            *(tropical.critical_cycle, tropical.eig, tropical.spectrum),
+            *(tropical.cycle_time, tropical.critical_graph, tropical.eigenspace),
+        ):
+            yield Case(f"{function.__name__}, {size}", function, (a,), peers, _starts_with_mean)
         yield against_plain_jax(f"cyclicity, {size}", tropical.cyclicity, a)
         yield against_plain_jax(f"min_cycle_mean, {size}", tropical.min_cycle_mean, a)
         yield against_plain_jax(
             f"estimate_cycle_mean, {size}", functools.partial(tropical.estimate_cycle_mean, steps=20), a
         )
-        gradient = jax.jit(
-            jax.grad(lambda a, **how: tropical.cycle_mean(a, **how).sum()), static_argnames="implementation"
-        )
-        yield against_plain_jax(f"gradient of cycle_mean, {size}", gradient, a)
 
 
 def _arcs() -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
@@ -78,13 +67,17 @@ def graphs() -> Iterator[Case]:
     for shape, source, target in _arcs():
         weight, size = rng.integers(1, 10_000, len(source)), f"{len(source)} arcs, {shape}"
         for kind, transit, peer in (
-            ("mean", None, "LEMON Howard"),
-            ("ratio", rng.integers(1, 30, len(source)), "Boost"),
+            (" as a mean", None, "LEMON Howard"),
+            ("", rng.integers(1, 30, len(source)), "Boost"),
         ):
             graph = tropical.Graph(source, target, weight, transit)
             peers = {peer: functools.partial(cycle_peers.cycle_ratio, graph, peer)}
-            yield Case(f"cycle {kind}, {size}", tropical.cycle_ratio, (graph,), peers)
+            yield Case(f"cycle_ratio{kind}, {size}", tropical.cycle_ratio, (graph,), peers)
         if len(source) in (1000, 1_000_000):
+            negated = tropical.Graph(source, target, -weight, transit)
+            yield Case(
+                f"min_cycle_ratio, {size}", tropical.min_cycle_ratio, (negated,), peers, lambda x, y: close(-x, y)
+            )
             yield Case(
                 f"critical_arcs, {size}",
                 tropical.critical_arcs,
@@ -110,7 +103,7 @@ def hard() -> Iterator[Case]:
         for name, kept in (("band", ahead > 0), ("acyclic band", ahead < n)):
             graph = tropical.Graph(order[source[kept]], order[ahead[kept] % n], rng.integers(1, 10_000, kept.sum()))
             peers = {"LEMON Howard": functools.partial(cycle_peers.cycle_ratio, graph, "LEMON Howard")}
-            yield Case(f"cycle mean, {name}, {n} nodes", tropical.cycle_ratio, (graph,), peers)
+            yield Case(f"cycle_ratio, {name}, {n} nodes", tropical.cycle_ratio, (graph,), peers)
 
 
 def _greedy_over_boost(w: np.ndarray) -> tuple[np.ndarray, float]:
@@ -126,12 +119,16 @@ def _greedy_over_boost(w: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 def pca() -> Iterator[Case]:
-    for batch, n, symmetric in [(1, 20, False), (100, 100, False), (100, 100, True)]:
-        w = uniform(batch, n, n)
-        w = w + w.swapaxes(1, 2) if symmetric else w
-        peers = {"greedy loop over Boost": functools.partial(_greedy_over_boost, w)}
-        name = f"pca, {batch} of n = {n}{', symmetric' * symmetric}"
-        yield Case(name, tropical.pca, (w,), peers, lambda ours, theirs: close(ours.values, theirs))
+    rng, w = np.random.default_rng(0), uniform(100, 100, 100)
+    data = rng.normal(size=(100, 500, 8)) @ rng.normal(size=(100, 8, 100)) + rng.normal(size=(100, 500, 100))
+    for name, affinities in {
+        "1 of n = 20": uniform(1, 20, 20),
+        "100 of n = 100": w,
+        "100 of n = 100, symmetric": w + w.swapaxes(1, 2),
+        "100 of n = 100, from Eq. 16": np.asarray(tropical.uncertainty_coefficients(data)),
+    }.items():
+        peers = {"greedy loop over Boost": functools.partial(_greedy_over_boost, affinities)}
+        yield Case(f"pca, {name}", tropical.pca, (affinities,), peers, lambda ours, theirs: close(ours.values, theirs))
     for samples, n in [(100, 10), (20_000, 100)]:
         x = uniform(samples, n)
         yield Case(f"uncertainty_coefficients, {samples} × {n}", tropical.uncertainty_coefficients, (x,), {})

@@ -6,21 +6,14 @@ from typing import Any
 
 import jax
 import numpy as np
-import skimage.data
 
 import hierarchy
-from experiments.bench.cases import Case, timed
+from experiments.bench import pytorch
+from experiments.bench.cases import Case, against_plain_jax, timed
+from experiments.bench.pictures import c1_patches, crops
 from experiments.papers.protocol import coil_dictionary
-from hierarchy._stage import pooling_weights
 
 _SPARSITY = 0.1
-
-
-def crops(count: int, height: int = 64, width: int = 64) -> np.ndarray:
-    """Pieces of scikit-image's photographs, as uint8."""
-    rng, photos = np.random.default_rng(0), [skimage.data.camera(), skimage.data.astronaut()[..., 1]]
-    corners = rng.integers(0, [512 - height + 1, 512 - width + 1], (count, 2))
-    return np.array([photos[i % 2][y : y + height, x : x + width] for i, (y, x) in enumerate(corners)])
 
 
 def _objective(dictionary: Any, patches: np.ndarray) -> float:
@@ -45,9 +38,7 @@ def _spams_dictionary(patches: np.ndarray, iterations: int) -> tuple[float, floa
 
 def coding() -> Iterator[Case]:
     key, dictionary = jax.random.key(0), coil_dictionary().reshape(100, -1)
-    patches = np.asarray(
-        hierarchy.sample_patches(key, hierarchy.features(hierarchy.paper_model(), crops(1000)), 10_000)
-    )
+    patches = c1_patches(10_000)
     for count in (100, 10_000):
         peers = {"SPAMS": functools.partial(_spams_codes, dictionary, patches[:count])}
         arguments = dictionary, patches[:count]
@@ -68,37 +59,14 @@ def coding() -> Iterator[Case]:
         peers,
         lambda ours, theirs: _objective(ours.dictionary, patches) <= theirs,
     )
-
-
-def _pytorch_features(model: hierarchy.Model, images: np.ndarray, batch: int) -> np.ndarray:
-    import torch
-    from torch.nn import functional
-
-    def tensor(x: Any) -> Any:
-        return torch.from_numpy(np.array(x))
-
-    def layer(stage: hierarchy.Stage, height: int, width: int) -> Any:
-        filters = tensor(stage.filters).permute(0, 3, 1, 2).contiguous(memory_format=torch.channels_last)
-        gamma, floor, margin = float(stage.gamma), float(stage.theta * (1 - stage.gamma)), filters.shape[-1] // 2
-        down, across = (tensor(pooling_weights(size, stage.stride, stage.sigma)) for size in (height, width))
-
-        def apply(x: Any) -> Any:
-            if stage.cells.rectify:
-                q = functional.conv2d(functional.pad(x, [margin] * 4, "replicate"), filters).abs_()
-            else:
-                q = functional.conv2d(x, filters, padding=margin)
-            active = q.ge_(floor + gamma * q.amax(1, keepdim=True) if gamma else floor).permute(0, 2, 3, 1)
-            rows = (down @ active.flatten(2)).unflatten(2, (width, -1))
-            return (across @ rows).tanh_().permute(0, 3, 1, 2)
-
-        return apply
-
-    height, width = images.shape[1:]
-    first, second = layer(model.stages[0], height, width), layer(model.stages[1], -(-height // 4), -(-width // 4))
-    gain = float(model.contrast) / 255
-    with torch.inference_mode():
-        parts = [second(first(part[:, None] * gain)).permute(0, 2, 3, 1) for part in tensor(images).split(batch)]
-        return torch.cat(parts).numpy()
+    batches = np.split(patches, 20)
+    yield Case("learn_dictionary_online, 20 × 500", lambda: hierarchy.learn_dictionary_online(key, batches), (), {})
+    windows = np.asarray(hierarchy.features(hierarchy.paper_model(), crops(200, 28, 28)))
+    filters = dictionary[:16].reshape(16, 5, 5, 4)
+    yield Case("encode_convolutional, 200 of 7×7", hierarchy.encode_convolutional, (filters, windows), {})
+    yield Case(
+        "learn_convolutional_dictionary, 200 of 7×7", hierarchy.learn_convolutional_dictionary, (key, windows), {}
+    )
 
 
 def _mostly_close(ours: Any, theirs: Any) -> bool:
@@ -110,10 +78,8 @@ def features() -> Iterator[Case]:
     model = hierarchy.paper_model(coil_dictionary())
     for count, height, width in [(1, 64, 64), (2000, 64, 64), (500, 112, 92), (8, 480, 500)]:
         images = crops(count, height, width)
-        peers = {f"PyTorch, batch {batch}": timed(_pytorch_features, model, images, batch) for batch in (16, 64)}
+        peers = {f"PyTorch, batch {batch}": timed(pytorch.features, model, images, batch) for batch in (16, 64)}
         yield Case(f"features, {count} of {height}×{width}", hierarchy.features, (model, images), peers, _mostly_close)
-    images = crops(600)
-    classifier = hierarchy.fit(jax.random.key(0), images[:100], np.arange(100) % 4)
-    yield Case("score, 500 of 64×64", hierarchy.score, (classifier, images[100:]), {})
-    gradient = jax.jit(jax.grad(lambda classifier, x: hierarchy.score(classifier, x)[:, 0].sum(), (0, 1)))
-    yield Case("gradient of score, 64 of 64×64", gradient, (classifier, images[:64] / np.float32(255)), {})
+    for count in (1, 200):
+        case = against_plain_jax(f"activations, {count} of 64×64", hierarchy.activations, model, crops(count))
+        yield case._replace(agree=lambda ours, theirs: _mostly_close(ours.c2, theirs.c2))

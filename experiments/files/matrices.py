@@ -12,8 +12,7 @@ from typing import IO, Any
 
 import charset_normalizer
 import numpy as np
-import scipy.io
-import scipy.sparse
+import scipy  # which loads its parts when they are first used
 
 from experiments.files.tables import Table, parse_table
 from tropical import Graph

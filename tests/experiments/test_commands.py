@@ -1,5 +1,8 @@
 import csv
+import inspect
 import json
+import pathlib
+import re
 
 import numpy as np
 import pytest
@@ -149,6 +152,13 @@ def test_demo(command, tmp_path):
 def test_the_accelerator_benchmark_runs_at_small_sizes():
     rows = [runner.measure(case, set()) for case in accelerator.accelerator(shrink=256)]
     assert len(rows) == 12 and not any(row["disagreeing"] for row in rows)
+
+
+def test_the_benchmarks_call_every_public_function():
+    source = "".join(path.read_text() for path in pathlib.Path(runner.__file__).parent.glob("*.py"))
+    for package in (tropical, hierarchy):
+        functions = [name for name in package.__all__ if inspect.isfunction(getattr(package, name))]
+        assert [name for name in functions if not re.search(rf"{package.__name__}\.{name}\b", source)] == []
 
 
 def test_bench_fails_when_a_peer_disagrees(command, monkeypatch):

@@ -175,3 +175,13 @@ def test_bad_input_names_the_cause(call, message):
 
 def test_pixels_a_little_out_of_range_are_accepted():
     assert np.isfinite(hierarchy.features(hierarchy.paper_model(), np.linspace(-0.2, 1.2, 64).reshape(8, 8))).all()
+
+
+def test_long_batches_are_preprocessed_like_single_images():
+    images = np.random.default_rng(0).integers(0, 256, (70, 64, 70), "uint8")
+    expected = (rankdata(images.reshape(70, -1), axis=1) - 0.5).reshape(images.shape) / images[0].size
+    assert_allclose(hierarchy.equalise(images), expected, atol=1e-5)
+    assert_allclose(hierarchy.equalise(images / np.float32(255)), expected, atol=1e-5)
+    assert_allclose(hierarchy.resize(images, (9, 11)), [hierarchy.resize(x, (9, 11)) for x in images], atol=1e-6)
+    pull = jax.jit(jax.grad(lambda x: (hierarchy.equalise(x) ** 2).sum()))
+    assert_allclose(pull(images / 255)[-1], pull(images[-1] / 255), atol=1e-4)

@@ -1,0 +1,26 @@
+"""Long batches, a few at a time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax import lax
+
+_NUMBERS_IN_CACHE = 2**18
+
+
+def map_in_cache(
+    function: Callable[[Any], Any], rows: Any, numbers_per_row: int, most_at_once: int | None = None
+) -> Any:
+    """`vmap(function)(rows)`, but a CPU takes only as many rows at once as keep the temporaries in its cache.
+
+    Other devices take all, or `most_at_once`. A batch on a mesh stays whole, since slicing it would gather it.
+    """
+    first, size = jax.tree.leaves(rows)[0], _NUMBERS_IN_CACHE // max(1, numbers_per_row)
+    if len(first) <= max(1, size) or not jax.typeof(first).sharding.mesh.empty:
+        return jax.vmap(function)(rows)
+    return lax.platform_dependent(
+        rows,
+        cpu=lambda rows: lax.map(function, rows, batch_size=size if size > 1 else None),
+        default=lambda rows: lax.map(function, rows, batch_size=most_at_once or len(first)),
+    )
