@@ -1,6 +1,7 @@
 """A classifier: preprocessing, layers and view-tuned units in one pytree."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -9,10 +10,9 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from hierarchy._images import as_images, to_grey
-from hierarchy._model import Model, features
+from hierarchy._model import Model, features, run_on_images
 from hierarchy._preprocess import equalise_pixels, resize_pixels, standardise_pixels
 from hierarchy._stage import static
-from tropical._arrays import per_shard
 from tropical._inputs import ArrayLike, check_implementation
 from tropical._operation import Implementation
 
@@ -71,27 +71,27 @@ def enlarge(classifier: Classifier, images: Array, windows: int = 1) -> Array:
     return resize_pixels(pixels, (windows * SIDE, windows * SIDE), colour, "cubic")
 
 
-@jax.jit(static_argnums=2)
 def _describe(classifier: Classifier, images: Array, implementation: str) -> Array:
-    def run(images: Array) -> Array:
-        return planes(classifier, normalise(classifier, enlarge(classifier, images)), implementation)
-
-    return per_shard(run, images.ndim - 2 - classifier.model.colour)(images)
+    return planes(classifier, normalise(classifier, enlarge(classifier, images)), implementation)
 
 
 def flatten(maps: Array) -> Array:
     return jax.lax.collapse(maps, maps.ndim - 3)
 
 
-@jax.jit(static_argnums=2)
 def _score(classifier: Classifier, images: Array, implementation: str) -> Array:
     def run(images: Array) -> Array:
         return classifier.units.logits(flatten(_describe(classifier, images, implementation)))
 
-    axes = images.ndim - 2 - classifier.model.colour
-    if axes and len(images) > _IMAGES_AT_ONCE and jax.typeof(images).sharding.mesh.empty:
+    is_batch = images.ndim > 2 + classifier.model.colour
+    if is_batch and len(images) > _IMAGES_AT_ONCE and jax.typeof(images).sharding.mesh.empty:
         return jax.lax.map(run, images, batch_size=_IMAGES_AT_ONCE)
-    return per_shard(run, axes)(images)
+    return run(images)
+
+
+def _predict(classifier: Classifier, images: Array, implementation: str) -> Array:
+    logits = _score(classifier, images, implementation)
+    return jnp.where(jnp.isnan(logits).any(-1), -1, logits.argmax(-1))
 
 
 def check_classifier(classifier: Any) -> None:
@@ -99,17 +99,18 @@ def check_classifier(classifier: Any) -> None:
         raise TypeError(f"Expected a Classifier from hierarchy.fit, got {type(classifier).__name__}.")
 
 
-def _checked(classifier: Any, images: ArrayLike, implementation: str) -> tuple[Classifier, Any, str]:
+def _run(function: Callable[..., Any], classifier: Any, images: ArrayLike, implementation: str) -> Any:
     check_implementation(implementation)
     check_classifier(classifier)
-    return classifier, as_images(images, classifier.model.colour), implementation
+    colour = classifier.model.colour
+    return run_on_images(function, classifier, as_images(images, colour), colour, implementation)
 
 
 def describe(
     classifier: Any, images: ArrayLike, *, implementation: Implementation = "auto"
 ) -> Float[Array, "*batch h w k"]:
     """What the classifier's units see of images of any size: C2 after preprocessing, and then any level cells."""
-    return _describe(*_checked(classifier, images, implementation))
+    return _run(_describe, classifier, images, implementation)
 
 
 def score(
@@ -119,17 +120,12 @@ def score(
 
     It is differentiable in both arguments, preprocessing included. Steps have surrogate derivatives; see `smooth`.
     """
-    return _score(*_checked(classifier, images, implementation))
-
-
-@jax.jit
-def _decide(logits: Array) -> Array:
-    return jnp.where(jnp.isnan(logits).any(-1), -1, logits.argmax(-1))
+    return _run(_score, classifier, images, implementation)
 
 
 def predict(classifier: Any, images: ArrayLike, *, implementation: Implementation = "auto") -> Int[Array, "*batch"]:
     """Indices into `classifier.classes`. Under `jit`, an image with a NaN gets −1."""
-    return _decide(score(classifier, images, implementation=implementation))
+    return _run(_predict, classifier, images, implementation)
 
 
 def class_index(classifier: Classifier, label: Any) -> int:

@@ -11,9 +11,9 @@ from jaxtyping import Bool, Float, Int
 from hierarchy import _dictionary_steps as steps
 from hierarchy._dictionary_steps import Problem, WholePatches
 from hierarchy._encode import as_finite
-from tropical._arrays import data_parallel, over_batch
 from tropical._inputs import ArrayLike, as_count, check_implementation, check_scalar
 from tropical._operation import Implementation
+from tropical._sharding import data_parallel, over_batch
 
 DEFAULT_OPTIMIZER = optax.adam(0.01)
 _MOMENTUM = 0.8  # alternation alone creeps along a valley

@@ -9,10 +9,10 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
-from tropical._arrays import over_batch
 from tropical._inputs import ArrayLike, as_count, as_weights, check_batches, check_implementation, check_scalar
 from tropical._operation import Implementation, Operation
 from tropical._product import promote
+from tropical._sharding import over_batch
 
 KERNEL_LANES = 16  # the kernel reads features in whole groups of this size
 OVERSHOOT = 1.6  # nonnegative features overlap heavily, and over-relaxation then halves the steps
@@ -64,7 +64,8 @@ def _codes(gram: Array, drive: Array, start: Array, least_move: Array, max_steps
 def _codes_jvp(max_steps: int, implementation: str, primals: Any, tangents: Any) -> Any:
     """On its support a code solves gram s = drive, so its change solves the same system."""
     codes, steps = _codes(*primals, max_steps, implementation)
-    gram, eps = primals[0], float(jnp.finfo(codes.dtype).eps)
+    # Under shard_map, the solver's matrix has to count as varying between devices, as the codes do.
+    gram, eps = primals[0] + jnp.zeros_like(codes, shape=()), float(jnp.finfo(codes.dtype).eps)
 
     def solve(active: Array, push: Array) -> Array:
         def apply(x: Array) -> Array:

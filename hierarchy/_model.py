@@ -1,6 +1,8 @@
 """A hierarchy of stages, and the one that the paper describes."""
 
 import dataclasses
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -11,9 +13,9 @@ from jaxtyping import Float
 
 from hierarchy._images import as_images, to_grey, to_unit_range
 from hierarchy._stage import Cells, Stage, static
-from tropical._arrays import per_shard
 from tropical._inputs import ArrayLike, as_count, as_weights, check_implementation, check_scalar
 from tropical._operation import Implementation
+from tropical._sharding import on_batch
 
 
 @jax.tree_util.register_dataclass
@@ -133,18 +135,20 @@ def _start(model: Model, images: Array) -> tuple[Array, tuple[Any, ...]]:
     return (to_grey(images) if model.colour else images)[..., None], (first, *others)
 
 
-@jax.jit(static_argnums=2)
+@jax.jit(static_argnums=(0, 3, 4))
+def run_on_images(function: Callable[..., Any], model: Any, images: Array, colour: bool, implementation: str) -> Any:
+    """`function(model, images, implementation)`, compiled, and on each device's own images."""
+    run = functools.partial(function, implementation=implementation)
+    return on_batch(run, images.ndim - 2 - colour, shared=1)(model, images)
+
+
 def _features(model: Model, images: Array, implementation: str) -> Array:
-    def run(images: Array) -> Array:
-        x, stages = _start(model, images)
-        for stage in stages:
-            x = stage.complex_cells(x, implementation)
-        return x
-
-    return per_shard(run, images.ndim - 2 - model.colour)(images)
+    x, stages = _start(model, images)
+    for stage in stages:
+        x = stage.complex_cells(x, implementation)
+    return x
 
 
-@jax.jit(static_argnums=2)
 def _activations(model: Model, images: Array, implementation: str) -> Activations:
     (x, stages), layers = _start(model, images), []
     for stage in stages:
@@ -153,12 +157,12 @@ def _activations(model: Model, images: Array, implementation: str) -> Activation
     return Activations(*map(tuple, zip(*layers, strict=True)))
 
 
-def _checked(model: Any, images: ArrayLike, implementation: str) -> tuple[Model, Any, str]:
+def _run(function: Callable[..., Any], model: Any, images: ArrayLike, implementation: str) -> Any:
     check_implementation(implementation)
     if not isinstance(model, Model):
         hint = "For a classifier, use its .model, or describe." if hasattr(model, "model") else "See paper_model."
         raise TypeError(f"Expected a Model, got {type(model).__name__}. {hint}")
-    return model, as_images(images, model.colour), implementation
+    return run_on_images(function, model, as_images(images, model.colour), model.colour, implementation)
 
 
 def features(model: Any, images: ArrayLike, *, implementation: Implementation = "auto") -> Float[Array, "*batch h w k"]:
@@ -169,7 +173,7 @@ def features(model: Any, images: ArrayLike, *, implementation: Implementation = 
     >>> hierarchy.features(hierarchy.paper_model(), np.zeros((2, 64, 64), np.uint8)).shape
     (2, 16, 16, 4)
     """
-    return _features(*_checked(model, images, implementation))
+    return _run(_features, model, images, implementation)
 
 
 def activations(model: Any, images: ArrayLike, *, implementation: Implementation = "auto") -> Activations:
@@ -178,4 +182,4 @@ def activations(model: Any, images: ArrayLike, *, implementation: Implementation
     >>> hierarchy.activations(hierarchy.paper_model(), np.zeros((64, 64))).s1.shape
     (64, 64, 4)
     """
-    return _activations(*_checked(model, images, implementation))
+    return _run(_activations, model, images, implementation)

@@ -12,6 +12,7 @@ from hierarchy._chunks import map_in_cache
 from hierarchy._encode import product
 from hierarchy._images import as_images, to_unit_range
 from tropical._inputs import ArrayLike, as_count
+from tropical._sharding import on_batch
 
 _LEVELS = 256
 _SMOOTH_LEVELS = 16
@@ -100,6 +101,11 @@ def standardise_pixels(pixels: Array, mean: Array, variance: Array) -> Array:
     return 0.5 + 0.25 * (pixels - mean) / jnp.sqrt(variance + 1e-4)
 
 
+@jax.jit
+def _equalise(images: Array, mask: Array | None) -> Array:
+    return on_batch(lambda mask, images: equalise_pixels(images, mask, False), images.ndim - 2, shared=1)(mask, images)
+
+
 def equalise(images: ArrayLike, mask: ArrayLike = None) -> Array:
     """Histogram equalisation of grey images (..., height, width), with the derivative of a smoothed histogram.
 
@@ -111,4 +117,4 @@ def equalise(images: ArrayLike, mask: ArrayLike = None) -> Array:
     images = as_images(images, colour=False)
     if mask is not None and jnp.shape(mask) != images.shape[-2:]:
         raise ValueError(f"mask must have the images' shape {images.shape[-2:]}, got {jnp.shape(mask)}.")
-    return equalise_pixels(images, mask, False)
+    return _equalise(images, mask)

@@ -10,8 +10,8 @@ from jax import Array, lax
 from jaxtyping import Float
 
 from hierarchy._images import to_unit_range
-from tropical._arrays import over_batch
 from tropical._operation import Operation
+from tropical._sharding import over_batch
 
 static = functools.partial(dataclasses.field, metadata={"static": True})
 

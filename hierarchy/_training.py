@@ -16,8 +16,8 @@ from hierarchy._classifier import Classifier, check_classifier, class_index, sco
 from hierarchy._dictionary_steps import project_features
 from hierarchy._images import as_images
 from hierarchy._stage import Stage
-from tropical._arrays import data_parallel
 from tropical._inputs import ArrayLike, as_count, check_scalar
+from tropical._sharding import data_parallel
 
 _LARGEST_GAMMA, _SMALLEST_SIGMA = 0.99, 0.1
 

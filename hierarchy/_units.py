@@ -14,6 +14,7 @@ from hierarchy._chunks import map_in_cache
 from hierarchy._encode import product
 from hierarchy._stage import static
 from tropical._inputs import ArrayLike, as_count, as_weights, check_scalar
+from tropical._sharding import on_batch
 
 TARGET = 0.9
 _FINALISTS = 3
@@ -71,12 +72,17 @@ def squared_distances(templates: ArrayLike, x: ArrayLike) -> Float[Array, "*batc
     return _squared_distances(*_as_vectors(templates, x))
 
 
-@jax.jit
+def _finalists(distances: Array) -> Array:
+    """The few nearest. XLA may turn `top_k` into a whole sort, which takes longer than the distances."""
+    found, places = [], lax.broadcasted_iota(jnp.int32, distances.shape, distances.ndim - 1)
+    for _ in range(_FINALISTS):
+        found.append(lax.argmin(distances, distances.ndim - 1, jnp.int32))
+        distances = jnp.where(places == found[-1][..., None], jnp.inf, distances)
+    return jnp.stack(found, -1)
+
+
 def _nearest(templates: Array, x: Array) -> Array:
-    # Without the barrier, XLA may turn top_k into a whole sort.
-    _, finalists = lax.optimization_barrier(
-        lax.top_k(-_squared_distances(templates, x), min(_FINALISTS, len(templates)))
-    )
+    finalists = _finalists(_squared_distances(templates, x))
 
     def decide(pair: tuple[Array, Array]) -> Array:
         distances = ((templates[pair[1]] - pair[0][None]) ** 2).sum(1)
@@ -86,13 +92,18 @@ def _nearest(templates: Array, x: Array) -> Array:
     return map_in_cache(decide, pairs, (1 + _FINALISTS) * x.shape[-1], most_at_once=256).reshape(x.shape[:-1])
 
 
+@jax.jit
+def _nearest_in_batch(templates: Array, x: Array) -> Array:
+    return on_batch(_nearest, x.ndim - 1, shared=1)(templates, x)
+
+
 def nearest_template(templates: ArrayLike, x: ArrayLike) -> Int[Array, "*batch"]:
     """The index of the most active RBF unit, or −1 for NaN. The closest few are compared term by term.
 
     >>> hierarchy.nearest_template([[0, 0], [3, 4]], [[1, 1], [3, 3]]).tolist()
     [0, 1]
     """
-    return _nearest(*_as_vectors(templates, x))
+    return _nearest_in_batch(*_as_vectors(templates, x))
 
 
 @jax.jit

@@ -55,6 +55,10 @@ if not cluster:
     check_stays_sharded(jax.grad(lambda a: tropical.cycle_mean(a).sum()), a)
     check_stays_sharded(jax.grad(lambda a: jax.vmap(tropical.cycle_time)(a).bias.clip(-9).sum()), a)
     check_stays_sharded(lambda x: hierarchy.score(detector, x), images)
+    check_stays_sharded(lambda x: hierarchy.activations(detector.model, jax.vmap(hierarchy.equalise)(x)).c1, images)
+    rows = np.random.default_rng(0).random((8, 2, 5), "float32")
+    check_stays_sharded(lambda x: hierarchy.nearest_template(rows[:, 0], x), rows)
+    check_stays_sharded(jax.grad(lambda x: hierarchy.encode(rows[:3, 0], x).codes.sum()), rows)
 
 patches = np.random.default_rng(0).random((200, 12), "float32") ** 4
 learned = [

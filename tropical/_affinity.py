@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from tropical._arrays import over_batch
 from tropical._inputs import ArrayLike, as_count, as_weights, check_choice
+from tropical._sharding import over_batch
 
 _SAMPLES_AT_ONCE = 4096
 

@@ -1,55 +1,9 @@
 """Small array helpers that several algorithms share."""
 
-from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.sharding import PartitionSpec as P
-
-
-def per_shard(function: Callable[..., Any], axes: int) -> Callable[..., Any]:
-    """`function`, run on each device's own part of the leading `axes`, if the arguments are explicitly sharded."""
-
-    def run(*args: Any) -> Any:
-        shardings = [jax.typeof(x).sharding for x in jax.tree.leaves(args)]
-        batch = next((s for s in shardings if any(tuple(s.spec)[:axes])), None)
-        if batch is None:
-            return function(*args)
-        spec = tuple(batch.spec)[:axes]
-        specs = jax.tree.map(lambda x: P(*(s if n > 1 else None for s, n in zip(spec, x.shape, strict=False))), args)
-        args = jax.tree.map(lambda x, own: jax.sharding.reshard(x, batch.update(spec=own)), args, specs)
-        return jax.shard_map(function, mesh=batch.mesh, in_specs=specs, out_specs=P(*spec), check_vma=False)(*args)
-
-    return run
-
-
-def data_parallel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function`, which reduces sharded data to one result for all devices, with its collectives left to XLA."""
-
-    def run(*args: Any) -> Any:
-        meshes = [jax.typeof(x).sharding.mesh for x in jax.tree.leaves(args)]
-        mesh = next((mesh for mesh in meshes if mesh.explicit_axes), None)
-        if mesh is None:
-            return function(*args)
-        with jax.sharding.use_abstract_mesh(mesh):
-            return jax.sharding.auto_axes(function, out_sharding=P())(*args)
-
-    return run
-
-
-def over_batch(function: Callable[..., Any], axes: int) -> Callable[..., Any]:
-    """`function`, mapped over that many leading axes of all its arguments."""
-    for _ in range(axes):
-        function = jax.vmap(function)
-
-    def run(*args: Any) -> Any:
-        # The caller's own `vmap` may hide a sharded axis, which JAX cannot carry through most loops and gathers.
-        looks_whole = not any(any(tuple(jax.typeof(x).sharding.spec)) for x in jax.tree.leaves(args))
-        return (data_parallel(function) if looks_whole else per_shard(function, axes))(*args)
-
-    return run
 
 
 @jax.custom_batching.custom_vmap

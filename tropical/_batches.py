@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from tropical._arrays import over_batch
 from tropical._inputs import ArrayLike, check_implementation, check_tolerance
+from tropical._sharding import over_batch
 
 
 @jax.jit(static_argnums=(0, 3))

@@ -11,8 +11,8 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from tropical._arrays import per_shard
 from tropical._lowering import batch_shapes, by_definition, lower
+from tropical._sharding import per_shard
 
 Implementation = Literal["auto", "xla", "mosaic"]
 IMPLEMENTATIONS = ("auto", "xla", "mosaic")

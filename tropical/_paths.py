@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int
 
-from tropical._arrays import over_batch
 from tropical._closure import star
 from tropical._inputs import ArrayLike, as_nodes, as_square, check_batches, check_implementation, check_tolerance
 from tropical._operation import Implementation
 from tropical._policy import chosen_weights
 from tropical._product import matmul_with_argmax
+from tropical._sharding import over_batch
 
 
 class Path(NamedTuple):

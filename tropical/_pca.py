@@ -7,13 +7,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int
 
-from tropical._arrays import anywhere, over_batch
+from tropical._arrays import anywhere
 from tropical._batches import for_each_matrix
 from tropical._eigen import Eigenpair, change_of_eigenpair
 from tropical._inputs import ArrayLike, as_count, as_square, as_weights, check_batches, check_implementation
 from tropical._operation import Implementation
 from tropical._policy import at_fixed_choices
 from tropical._product import matmul
+from tropical._sharding import over_batch
 from tropical._solver import NO_CHOICE, REMOVED, solve
 
 

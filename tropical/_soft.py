@@ -5,10 +5,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from tropical._arrays import anywhere, over_batch
+from tropical._arrays import anywhere
 from tropical._inputs import ArrayLike, check_scalar
 from tropical._operation import Implementation
 from tropical._product import as_factors, matmul, promote
+from tropical._sharding import over_batch
 
 _SUMS_AT_ONCE = 2**21
 
