@@ -13,6 +13,8 @@ from tropical._operation import IMPLEMENTATIONS
 # Anything that NumPy can turn into an array, nested lists included.
 ArrayLike = Any
 
+_LARGE_BYTES, _ALIGNMENT = 2**25, 64
+
 
 def as_weights(x: ArrayLike, name: str, axes: str = "") -> Any:
     """`x` as float32 or float64, with at least the trailing `axes`, such as "m, n"."""
@@ -23,7 +25,7 @@ def as_weights(x: ArrayLike, name: str, axes: str = "") -> Any:
     if axes and x.ndim <= axes.count(","):
         raise ValueError(f"{name} must have shape (..., {axes}), got {x.shape}.")
     if x.dtype == np.float32:
-        return x
+        return _cast(x, x.dtype)
     widest = jax.dtypes.canonicalize_dtype(np.float64)
     if x.dtype.kind in "iu":
         return _from_integers(x, name, widest)
@@ -31,9 +33,20 @@ def as_weights(x: ArrayLike, name: str, axes: str = "") -> Any:
         raise TypeError(f"{name} must hold real numbers, got dtype {x.dtype}.")
     try:
         with np.errstate(over="raise"):
-            return x.astype(widest if x.dtype.itemsize > 4 else np.float32, copy=False)
+            return _cast(x, widest if x.dtype.itemsize > 4 else np.dtype(np.float32))
     except FloatingPointError:
         raise ValueError(f"{name} has values too large for {widest}. Rescale them, or set jax_enable_x64.") from None
+
+
+def _cast(x: Any, dtype: np.dtype) -> Any:
+    """A CPU computes on an aligned NumPy array in place. JAX's own copy of a large one takes several times NumPy's."""
+    is_large = isinstance(x, np.ndarray) and x.nbytes >= _LARGE_BYTES and x.flags.c_contiguous
+    if not is_large or (x.dtype == dtype and x.ctypes.data % _ALIGNMENT == 0) or jax.default_backend() != "cpu":
+        return x if x.dtype == dtype else x.astype(dtype)
+    room = np.empty(x.size + _ALIGNMENT, dtype)
+    aligned = room[-room.ctypes.data % _ALIGNMENT // dtype.itemsize :][: x.size].reshape(x.shape)
+    aligned[...] = x
+    return aligned
 
 
 def _from_nested(x: ArrayLike, name: str) -> Any:

@@ -58,3 +58,13 @@ def test_integers_become_floats_without_wrapping():
     assert np.isnan(jax.jit(tropical.cycle_mean)(jnp.array([[2**24 + 1]])))
     with jax.enable_x64(True):
         assert tropical.matmul([[2**40 + 1]], [[1]]).tolist() == [[2**40 + 2]]
+
+
+@pytest.mark.parametrize("kind", ["float32", "float64", ">f4"])
+def test_large_host_arrays_keep_their_values(kind):
+    a = np.arange(2**23 + 1, dtype=kind)[1:].reshape(-1, 4, 4)
+    np.testing.assert_array_equal(tropical.add(a, 0), a)
+    if kind == "float64":
+        a[-1, -1, -1] = 1e300
+        with pytest.raises(ValueError, match="too large"):
+            tropical.add(a, 0)
