@@ -1,6 +1,5 @@
 """Small array helpers that several algorithms share."""
 
-
 import jax
 import jax.numpy as jnp
 from jax import Array

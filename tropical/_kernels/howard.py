@@ -13,7 +13,7 @@ from tropical._kernels.launch import Plan, Scratch, batch_size, entry, inlined, 
 from tropical._kernels.matvec import ROWS, best_sums, first_winners
 from tropical._solver import NO_CHOICE, REMOVED
 
-_WARM_UP_STEPS = 9
+_FEWEST_NODES_TO_SEARCH = 16  # for a dominant pair, which costs too much beside the solution of a small matrix
 _SWEEPS_PER_SPREAD = 12  # which cost about the same
 _round_limit = kernel()(round_limit)
 
@@ -23,26 +23,31 @@ class Work(NamedTuple):
 
     present: Any  # the nodes that are not removed
     successor: Any
+    visit: Any
+    path: Any
+    cycle: Any  # the best so far
+    # In float64:
     weight: Any  # of the arc to the successor; −∞ without one
     rate: Any
     bias: Any
     magnitude: Any  # of the terms behind the bias, which sets the size of its rounding error
     fastest: Any  # the bias of the nodes with the best rate, and −∞ elsewhere
-    visit: Any
-    path: Any
-    cycle: Any  # the best so far
-    heaviest: Any  # of the node's arcs. This and the next three, for the power iteration, have the matrix's type
+    # In the matrix's type, for the power iteration:
+    heaviest: Any  # of the node's arcs
     walks: Any
+    other_walks: Any
     offers: Any
     winners: Any
+
     lanes: int
+    warm_up_steps: int
 
 
 def plan(a: Any, start: Any, detail: str) -> Plan:
     n = a.shape[1]
-    lanes = ROWS * (1 if n <= ROWS else 2)
+    lanes, steps = (8, 8) if n <= 24 else (16, 12)
     node, exact, rough = (Scratch(-(-n // lanes) * lanes, dtype) for dtype in (np.uint32, np.float64, a.dtype))
-    work = Work(node, node, exact, exact, exact, exact, exact, node, node, node, rough, rough, rough, rough, lanes)
+    work = Work._make([*[node] * 5, *[exact] * 5, *[rough] * 5, lanes, steps])
     return Plan(howard, batch_size(a, start), 100 * n + n * n, work)
 
 
@@ -75,14 +80,13 @@ def _solve(a: Any, start: Any, work: Work, cycle_only: bool) -> tuple[float, int
     count = _list_present(start, work)
     if count == len(a) and _is_invalid(a, work.lanes):  # with nodes removed, an earlier solution has checked it
         return np.nan, 0
-    _lengthen_walks(a, work, count)
-    _copy_offers(work, count, len(a), work.heaviest)
-    with_loops = cycle_only and len(a) > work.lanes and loops.has_dominant_pair(a, work, count)
-    # Power iteration has no branches, and costs far less than the rounds that it saves.
-    for _ in range(0 if with_loops else _WARM_UP_STEPS):
-        _copy_offers(work, count, len(a), work.walks)
-        _lengthen_walks(a, work, count)
-    _choose_winners(a, work, count)
+    _lengthen(a, work, count, work.walks, work.heaviest)
+    may_be_symmetric = len(a) > _FEWEST_NODES_TO_SEARCH or a[0, -1] == a[-1, 0]
+    with_loops = cycle_only and may_be_symmetric and loops.has_dominant_pair(a, work, count)
+    if with_loops:
+        _choose_winners(a, work, count, work.walks, work.heaviest)
+    else:
+        _warm_up(a, work, count)
     return _iterate(a, work, count, with_loops)
 
 
@@ -113,7 +117,8 @@ def _list_present(start: Any, work: Work) -> int:
         work.weight[i], work.rate[i], work.fastest[i], work.present[i] = -np.inf, np.nan, -np.inf, 0
     for i in range(len(start)):
         present = start[i] != REMOVED
-        work.walks[i], work.present[count] = 0.0 if present else -np.inf, i
+        work.walks[i] = work.other_walks[i] = work.heaviest[i] = 0.0 if present else -np.inf
+        work.present[count] = i
         count += present
     return count
 
@@ -129,26 +134,32 @@ def _is_invalid(a: Any, lanes: int) -> bool:
 
 
 @inlined
-def _lengthen_walks(a: Any, work: Work, count: int) -> None:
+def _lengthen(a: Any, work: Work, count: int, walks: Any, longer: Any) -> None:
+    """`longer = a ⊗ walks`, at the nodes that are present."""
+    by_slot = longer if count == len(a) else work.offers
     for slot in range(0, count, ROWS):
-        best_sums(a, work.present[slot:], work.walks, work.offers[slot:], work.lanes)
+        best_sums(a, work.present[slot:], walks, by_slot[slot:], work.lanes)
+    for slot in range(0 if count == len(a) else count):
+        longer[work.present[slot]] = by_slot[slot]
 
 
 @inlined
-def _copy_offers(work: Work, count: int, n: int, by_node: Any) -> None:
-    if count == n:
-        for j in range(0, n, ROWS):
-            simd.store(by_node, j, 0, 1, ROWS, simd.load_row(work.offers, j, ROWS))
-    else:
-        for slot in range(count):
-            by_node[work.present[slot]] = work.offers[slot]
+def _warm_up(a: Any, work: Work, count: int) -> None:
+    """Power iteration has no branches, and costs far less than the rounds that it saves."""
+    walks, longer, spare = work.heaviest, work.walks, work.other_walks
+    for _ in range(work.warm_up_steps):
+        _lengthen(a, work, count, walks, longer)
+        before, walks, longer, spare = walks, longer, spare, longer
+    _choose_winners(a, work, count, before, walks)
 
 
 @inlined
-def _choose_winners(a: Any, work: Work, count: int) -> None:
+def _choose_winners(a: Any, work: Work, count: int, walks: Any, longer: Any) -> None:
+    """The first policy: the arcs that won the last `_lengthen`."""
+    by_slot = longer if count == len(a) else work.offers
     for slot in range(0, count, ROWS):
-        first_winners(a, work.present[slot:], work.walks, work.offers[slot:], work.winners[slot:], work.lanes)
+        first_winners(a, work.present[slot:], walks, by_slot[slot:], work.winners[slot:], work.lanes)
     for slot in range(count):
-        i, found = work.present[slot], work.offers[slot] > -np.inf
+        i, found = work.present[slot], by_slot[slot] > -np.inf
         j = work.successor[i] = np.uint32(work.winners[slot]) if found else i
         work.weight[i] = a[i, j] if found else -np.inf

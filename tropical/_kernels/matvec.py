@@ -1,6 +1,7 @@
 """A matrix times a vector, eight rows at a time, for the product and for Howard's first policy.
 
-`rows` starts with the numbers of the eight rows. Sums that are NaN are dropped.
+`rows` starts with the numbers of the eight rows. `x` is padded to whole lanes, with anything.
+Sums that are NaN are dropped.
 """
 
 from typing import Any
@@ -14,15 +15,11 @@ ROWS = 8
 MOST_COLUMNS = 2**24  # their numbers are held as floats
 
 
-def lanes_for(columns: int, dtype: Any) -> int:
-    return ROWS if columns <= ROWS else max(ROWS, simd.REGISTER_BYTES // dtype.itemsize)
-
-
 @inlined
 def _sums(a: Any, rows: Any, x: Any, j: int, count: int, lanes: int) -> Any:
     absent = a.dtype.type(-np.inf)
     arcs = simd.load_listed(a, j, a.shape[1], rows, count, simd.full(absent, ROWS, lanes))
-    return arcs + simd.load(x, j, 0, 1, count, simd.full(absent, 1, lanes))
+    return arcs + simd.load_row(x, j, lanes)
 
 
 @inlined

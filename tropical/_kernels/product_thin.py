@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tropical._kernels import matvec, product_nan
+from tropical._kernels import matvec, product_nan, simd
 from tropical._kernels.launch import Plan, Scratch, batch_size, entry, kernel
 from tropical._kernels.matvec import ROWS
 
@@ -25,8 +25,8 @@ def suits(k: int, n: int) -> bool:
 
 def plan(a: Any, b: Any) -> Plan:
     (_, m, k), n = a.shape, b.shape[2]
-    row = Scratch(ROWS, a.dtype)
-    work = _Work(Scratch((n, k), a.dtype), Scratch(ROWS, np.uint32), row, row, matvec.lanes_for(k, a.dtype))
+    row, lanes = Scratch(ROWS, a.dtype), max(ROWS, simd.REGISTER_BYTES // a.dtype.itemsize)
+    work = _Work(Scratch((n, -(-k // lanes) * lanes), a.dtype), Scratch(ROWS, np.uint32), row, row, lanes)
     return Plan(thin_product, batch_size(a, b) * -(-m // _BLOCK_ROWS), min(m, _BLOCK_ROWS) * n * (k + 40) // 4, work)
 
 
