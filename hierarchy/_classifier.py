@@ -9,10 +9,10 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
 
+from hierarchy._arrays import static
 from hierarchy._images import as_images, to_grey
 from hierarchy._model import Model, features, run_on_images
 from hierarchy._preprocess import equalise_pixels, resize_pixels, standardise_pixels
-from hierarchy._stage import static
 from tropical._inputs import ArrayLike, check_implementation
 from tropical._operation import Implementation
 

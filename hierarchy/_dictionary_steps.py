@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from hierarchy._encode import encode_rows, product
+from hierarchy._arrays import dot
+from hierarchy._encode import encode_rows
 
 _CODE_TOLERANCE, _CODE_STEPS = 1e-3, 10_000  # codes carry over between rounds, so each pass may be rough
 _STEPS_PER_ROUND = 30
@@ -63,7 +64,7 @@ def code_statistics(
     codes, errors, *_ = encode_rows(
         atoms, patches, sparsity, start, _CODE_TOLERANCE, _CODE_STEPS, problem.implementation
     )
-    return codes, errors, product(codes.T, codes), product(codes.T, patches)
+    return codes, errors, dot(codes.T, codes), dot(codes.T, patches)
 
 
 def redraw_dead(key: Array, dictionary: Array, overlap: Array, patches: Array, errors: Array, layout: Any) -> Array:
@@ -80,7 +81,7 @@ def improve_features(
 
     def loss(features: Array) -> Array:
         atoms = problem.layout.atoms(features / jnp.linalg.norm(features, axis=1, keepdims=True))
-        return (atoms * (product(overlap, atoms) / 2 - target)).sum() / scale
+        return (atoms * (dot(overlap, atoms) / 2 - target)).sum() / scale
 
     def step(_: Any, carry: tuple[Array, Any]) -> tuple[Array, Any]:
         features, state = carry

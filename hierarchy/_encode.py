@@ -9,14 +9,14 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
+from hierarchy._arrays import dot
+from tropical._arrays import promote
 from tropical._inputs import ArrayLike, as_count, as_weights, check_batches, check_implementation, check_scalar
 from tropical._operation import Implementation, Operation
-from tropical._product import promote
 from tropical._sharding import over_batch
 
 KERNEL_LANES = 16  # the kernel reads features in whole groups of this size
 OVERSHOOT = 1.6  # nonnegative features overlap heavily, and over-relaxation then halves the steps
-product = functools.partial(jnp.matmul, precision="highest")
 
 
 class Encoding(NamedTuple):
@@ -43,7 +43,7 @@ def _descend(gram: Array, drive: Array, start: Array, least_move: Array, max_ste
     def unsettled(state: Any) -> Array:
         return (jnp.abs(moves(state)).max() > least_move) & (state[2] < max_steps)
 
-    residual = drive - product(start, gram)
+    residual = drive - dot(start, gram)
     state = start + jnp.zeros_like(residual), residual, jnp.zeros_like(residual[0], jnp.int32)
     codes, _, steps = lax.while_loop(unsettled, move_one, state)
     return codes, steps
@@ -69,7 +69,7 @@ def _codes_jvp(max_steps: int, implementation: str, primals: Any, tangents: Any)
 
     def solve(active: Array, push: Array) -> Array:
         def apply(x: Array) -> Array:
-            return jnp.where(active, product(jnp.where(active, x, 0), gram) + 8 * eps * x, x)
+            return jnp.where(active, dot(jnp.where(active, x, 0), gram) + 8 * eps * x, x)
 
         def by_cg(apply: Any, right: Array) -> Array:
             return jax.scipy.sparse.linalg.cg(apply, right, tol=8 * eps, maxiter=4 * len(gram))[0]
@@ -77,7 +77,7 @@ def _codes_jvp(max_steps: int, implementation: str, primals: Any, tangents: Any)
         # JAX cannot transpose cg itself.
         return lax.custom_linear_solve(apply, jnp.where(active, push, 0), by_cg, symmetric=True)
 
-    change = jax.vmap(solve)(codes > 0, tangents[1] - product(codes, tangents[0]))
+    change = jax.vmap(solve)(codes > 0, tangents[1] - dot(codes, tangents[0]))
     return (codes, steps), (change, jax.custom_derivatives.zero_from_primal(steps))
 
 
@@ -94,13 +94,13 @@ def encode_rows(
     squares = (dictionary**2).sum(1)
     norms = jnp.sqrt(jnp.where(squares > 0, squares, 1))[None, :]
     unit = dictionary / norms.T
-    drive = product(patches, unit.T) - sparsity / 2 / norms
+    drive = dot(patches, unit.T) - sparsity / 2 / norms
     sizes = lax.stop_gradient((patches**2).sum(1))
     valid = jnp.isfinite(sizes) & jnp.isfinite(squares.sum() + sparsity) & (sparsity >= 0)
     drive, least_move = jnp.where(valid[:, None], drive, -1), tolerance * jnp.sqrt(sizes)
-    codes, steps = _codes(product(unit, unit.T), drive, start * norms, least_move, max_steps, implementation)
+    codes, steps = _codes(dot(unit, unit.T), drive, start * norms, least_move, max_steps, implementation)
     codes = jnp.where(valid[:, None], codes / norms, jnp.nan)
-    objective = ((patches - product(codes, dictionary)) ** 2).sum(1) + sparsity * codes.sum(1)
+    objective = ((patches - dot(codes, dictionary)) ** 2).sum(1) + sparsity * codes.sum(1)
     return Encoding(codes, objective, steps, valid & (steps < max_steps))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 import tropical
-from hierarchy._stage import static
+from hierarchy._arrays import static
 
 
 @jax.tree_util.register_dataclass

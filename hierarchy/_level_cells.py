@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hierarchy._stage import pooling_weights, static
+from hierarchy._arrays import static
+from hierarchy._stage import pooling_weights
 
 STRIDE = 8  # that of C2
 _SELECTIVITY = 3.0

@@ -11,8 +11,9 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
+from hierarchy._arrays import static
 from hierarchy._images import as_images, to_grey, to_unit_range
-from hierarchy._stage import Cells, Stage, static
+from hierarchy._stage import Cells, Stage
 from tropical._inputs import ArrayLike, as_count, as_weights, check_implementation, check_scalar
 from tropical._operation import Implementation
 from tropical._sharding import on_batch

@@ -8,8 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from hierarchy._chunks import map_in_cache
-from hierarchy._encode import product
+from hierarchy._arrays import dot, map_in_cache
 from hierarchy._images import as_images, to_unit_range
 from tropical._inputs import ArrayLike, as_count
 from tropical._sharding import on_batch
@@ -68,8 +67,8 @@ def _smooth_ranks(pixels: Array, weights: Array) -> Array:
     position, centres = pixels * (_SMOOTH_LEVELS - 1), jnp.arange(_SMOOTH_LEVELS, dtype=pixels.dtype)
     nearest = lax.stop_gradient(position - jnp.clip(jnp.round(position), 0, _SMOOTH_LEVELS - 1)) ** 2
     closeness = jnp.exp(nearest[None] - (position[None] - centres[:, None]) ** 2)
-    total = product(jnp.ones_like(centres), closeness)
-    return product(_shares_below(product(closeness, weights / total)), closeness) / total
+    total = dot(jnp.ones_like(centres), closeness)
+    return dot(_shares_below(dot(closeness, weights / total)), closeness) / total
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import cho_factor, cho_solve, solve_triangular
 
-from hierarchy._encode import product
+from hierarchy._arrays import dot
 from hierarchy._units import squared_distances
 
 _STABILISER = 1e-3  # keeps the units' own Gram matrix positive in float32
@@ -21,10 +21,10 @@ class RadialUnits(NamedTuple):
     weights: Any
 
     def responses(self, x: Array) -> Array:
-        return jnp.exp(-squared_distances(self.centres, product(x, self.projection)))
+        return jnp.exp(-squared_distances(self.centres, dot(x, self.projection)))
 
     def logits(self, x: Array) -> Array:
-        return product(self.responses(x), self.weights)
+        return dot(self.responses(x), self.weights)
 
 
 @jax.jit(static_argnums=2)
@@ -36,10 +36,10 @@ def place_units(key: Array, views: Array, dimensions: int, sharpness: Array) -> 
     centred = views - views.mean(0, keepdims=True)
     basis = jax.random.normal(key, (views.shape[1], min(dimensions, *views.shape)), views.dtype)
     for _ in range(2):
-        basis = jnp.linalg.qr(product(centred.T, product(centred, basis)))[0]
-    spread = 2 * product(centred, basis).var(0).sum()
+        basis = jnp.linalg.qr(dot(centred.T, dot(centred, basis)))[0]
+    spread = 2 * dot(centred, basis).var(0).sum()
     projection = basis * jnp.sqrt(sharpness / (spread + 1e-3))
-    units = RadialUnits(projection, product(views, projection), None)
+    units = RadialUnits(projection, dot(views, projection), None)
     unit_matrix = jnp.eye(len(views), dtype=views.dtype)
     root = jnp.linalg.cholesky(units.responses(views) + _STABILISER * unit_matrix)
     return units._replace(weights=solve_triangular(root, unit_matrix, lower=True).T)
@@ -53,11 +53,11 @@ def normal_equations(
     whitened = units.logits(x)
     weighted = whitened.T * importance[None]
     goals = jax.nn.one_hot(classes, n_classes, dtype=x.dtype) - 1 / n_classes
-    return product(weighted, whitened), product(weighted, goals)
+    return dot(weighted, whitened), dot(weighted, goals)
 
 
 @jax.jit
 def solve_weights(units: RadialUnits, gram: Array, moments: Array, ridge: Array) -> RadialUnits:
     solution = cho_solve(cho_factor(gram + ridge * jnp.eye(len(gram), dtype=gram.dtype)), moments)
     # With this gain, a perfect fit gives the right class a probability above 0.99, however many others there are.
-    return units._replace(weights=product(units.weights, solution) * (6 + 2 * jnp.log(moments.shape[1])))
+    return units._replace(weights=dot(units.weights, solution) * (6 + 2 * jnp.log(moments.shape[1])))

@@ -1,7 +1,6 @@
 """One stage of the hierarchy: filter, compete, threshold and pool (Wersing and Körner, Eq. 1 to 4)."""
 
 import dataclasses
-import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -9,11 +8,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
+from hierarchy._arrays import static
 from hierarchy._images import to_unit_range
 from tropical._operation import Operation
 from tropical._sharding import over_batch
-
-static = functools.partial(dataclasses.field, metadata={"static": True})
 
 
 class Cells(NamedTuple):

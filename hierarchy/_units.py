@@ -10,9 +10,7 @@ import optax
 from jax import Array, lax
 from jaxtyping import Float, Int
 
-from hierarchy._chunks import map_in_cache
-from hierarchy._encode import product
-from hierarchy._stage import static
+from hierarchy._arrays import dot, map_in_cache, static
 from tropical._inputs import ArrayLike, as_count, as_weights, check_scalar
 from tropical._sharding import on_batch
 
@@ -28,7 +26,7 @@ class TanhUnit(NamedTuple):
 
     def logits(self, x: Array) -> Array:
         """Two columns, whose softmax is (1 ∓ the response) / 2."""
-        drive = product(x, self.weights) + self.bias
+        drive = dot(x, self.weights) + self.bias
         return jnp.stack([-drive, drive], -1)
 
 
@@ -59,7 +57,7 @@ def _squared_distances(templates: Array, x: Array) -> Array:
     # Without centring, the three terms would cancel in their leading digits.
     centre = lax.stop_gradient(templates.mean(0))
     templates, rows = templates - centre[None], x.reshape(-1, len(centre)) - centre[None]
-    squares = (rows**2).sum(1)[:, None] - 2 * product(rows, templates.T) + (templates**2).sum(1)[None]
+    squares = (rows**2).sum(1)[:, None] - 2 * dot(rows, templates.T) + (templates**2).sum(1)[None]
     return jnp.maximum(squares, 0).reshape(*x.shape[:-1], len(templates))
 
 
@@ -152,11 +150,11 @@ def _fit_tanh_unit(x: Array, is_target: Array, decay: Array, steps: int) -> Tanh
     goal = jnp.where(is_target, TARGET, -TARGET).astype(x.dtype)
 
     def loss(unit: TanhUnit) -> Array:
-        errors = jnp.tanh(product(x, unit.weights) - product(centre, unit.weights) + unit.bias) - goal
+        errors = jnp.tanh(dot(x, unit.weights) - dot(centre, unit.weights) + unit.bias) - goal
         return (errors**2).mean() + decay * (unit.weights**2).sum()
 
     weights, bias = _minimise(loss, TanhUnit(jnp.zeros_like(centre), jnp.zeros_like(centre[0])), steps)
-    return TanhUnit(weights, bias - product(centre, weights))
+    return TanhUnit(weights, bias - dot(centre, weights))
 
 
 def fit_tanh_unit(x: ArrayLike, is_target: ArrayLike, decay: ArrayLike = 1e-2, steps: int = 200) -> TanhUnit:
@@ -177,7 +175,7 @@ def fit_tanh_unit(x: ArrayLike, is_target: ArrayLike, decay: ArrayLike = 1e-2, s
 
 @jax.jit
 def _respond(unit: TanhUnit, x: Array) -> Array:
-    return jnp.tanh(product(x, unit.weights) + unit.bias)
+    return jnp.tanh(dot(x, unit.weights) + unit.bias)
 
 
 def tanh_unit(unit: TanhUnit, x: ArrayLike) -> Float[Array, "*batch"]:

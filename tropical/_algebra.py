@@ -7,9 +7,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
+from tropical._arrays import promote
 from tropical._inputs import ArrayLike, as_count, as_square, as_weights, check_batches, check_implementation
 from tropical._operation import Implementation
-from tropical._product import as_factors, matmul, matvec, promote
+from tropical._product import as_factors, matmul, matvec
 
 
 def identity(n: int, dtype: Any = float) -> Float[Array, "n n"]:

@@ -14,6 +14,12 @@ def anywhere(condition: Array) -> Array:
 anywhere.def_vmap(lambda size, batched, condition: (anywhere(condition), False))
 
 
+def promote(*arrays: Array) -> list[Array]:
+    """The arrays in the widest of their float types."""
+    dtype = max((x.dtype for x in arrays), key=lambda dtype: dtype.itemsize)
+    return [jnp.asarray(x, dtype) for x in arrays]
+
+
 def largest_magnitude(x: Array) -> Array:
     """The largest finite |x|, or 0."""
     return jnp.max(jnp.where(jnp.isfinite(x), jnp.abs(x), 0), initial=0)

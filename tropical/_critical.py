@@ -9,11 +9,11 @@ from jaxtyping import Bool, Float, Int
 from tropical._arrays import nearly_equal
 from tropical._batches import for_each_matrix
 from tropical._classes import leaders, number_classes
-from tropical._closure import heaviest_walks
 from tropical._cycle_time import cycle_time_of_matrix
 from tropical._inputs import ArrayLike, as_square
 from tropical._operation import Implementation
 from tropical._solver import solve
+from tropical._walks import heaviest_walks
 
 
 class CriticalGraph(NamedTuple):

@@ -69,18 +69,23 @@ def round_limit(n_nodes: int) -> int:
     return min(100 + 20 * n_nodes, 2**31 - 1)
 
 
-def _improve(arcs: Arcs, choice: Array, value: policy.Value) -> Array:
-    """Each node takes the arc to the best rate, and among those the best bias, if that is really better."""
-    allowed = arcs.weight > -jnp.inf
-    best = []
-    for part in value.rate:
+def _best_rates(arcs: Arcs, rate: wide.Wide) -> tuple[wide.Wide, Array]:
+    """The best rate among each node's successors, and the arcs that lead to it."""
+    allowed, best = arcs.weight > -jnp.inf, []
+    for part in rate:
         best.append(arcs.best(jnp.where(allowed, arcs.at_target(part), -jnp.inf)))
         allowed &= arcs.at_target(part) == arcs.at_source(best[-1])
-    faster = (best[0] > value.rate.high) | ((best[0] == value.rate.high) & (best[1] > value.rate.low))
+    return wide.Wide(*best), allowed
+
+
+def _improve(arcs: Arcs, choice: Array, value: policy.Value) -> Array:
+    """Each node takes the arc to the best rate, and among those the best bias, if that is really better."""
+    best, allowed = _best_rates(arcs, value.rate)
+    faster = (best.high > value.rate.high) | ((best.high == value.rate.high) & (best.low > value.rate.low))
 
     # As the rate goes to −∞ only transit counts. So nodes that know no cycle yet lengthen their paths until one closes.
-    known = jnp.isfinite(best[0])
-    rate = wide.where(known, wide.Wide(*best), wide.widen(-jnp.ones_like(best[0])))
+    known = jnp.isfinite(best.high)
+    rate = wide.where(known, best, wide.widen(-jnp.ones_like(best.high)))
     counted = jnp.where(arcs.at_source(known), arcs.weight, 0)
 
     def gains(weight: Array | float, rate: Array, bias: Array) -> Array:
@@ -93,9 +98,8 @@ def _improve(arcs: Arcs, choice: Array, value: policy.Value) -> Array:
     weight = jnp.where(known, weight, 0)
     step = wide.subtract(wide.widen(weight), wide.multiply(rate, wide.widen(transit)))
     gain = wide.subtract(wide.add(step, wide.take(value.bias, successor)), value.bias).high
-    noise = (
-        16 * float(jnp.finfo(gain.dtype).eps) ** 2 * (value.magnitude + value.magnitude[successor] + jnp.abs(weight))
-    )
+    magnitude = value.magnitude + value.magnitude[successor] + jnp.abs(weight)
+    noise = 16 * float(jnp.finfo(gain.dtype).eps) ** 2 * magnitude
     return jnp.where(faster | (gain > noise), candidate, choice)
 
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int
 
+from tropical._arrays import promote
 from tropical._inputs import ArrayLike, as_weights, check_batches, check_implementation
 from tropical._operation import Implementation, Operation
 from tropical._winners import change_of_winners
@@ -23,7 +24,7 @@ class Product(NamedTuple):
     indices: Int[Array, "*batch m n"]
 
 
-def times(x: Array, y: Array) -> Array:
+def _times(x: Array, y: Array) -> Array:
     """x ⊗ y elementwise: a sum in which −∞ absorbs +∞."""
     return jnp.where(jnp.minimum(x, y) == -jnp.inf, -jnp.inf, x + y)
 
@@ -54,7 +55,7 @@ def _product(a: Float[Array, "m k"], b: Float[Array, "k n"], with_argmax: bool) 
     if len(b) == 0:
         return jnp.full(invalid.shape, -jnp.inf, a.dtype), jnp.full(invalid.shape, -1, jnp.int32)
     indices = lax.argmax(_all_sums(a, b), 1, jnp.int32)
-    values = times(jnp.take_along_axis(a, indices, 1), jnp.take_along_axis(b, indices, 0))
+    values = _times(jnp.take_along_axis(a, indices, 1), jnp.take_along_axis(b, indices, 0))
     return jnp.where(invalid, jnp.nan, values), jnp.where(invalid | (values == -jnp.inf), -1, indices)
 
 
@@ -85,12 +86,6 @@ def _multiply_jvp(with_argmax: bool, implementation: str, primals: Any, tangents
 @jax.jit(static_argnums=(2, 3))
 def _promote_and_multiply(a: Array, b: Array, with_argmax: bool, implementation: str) -> tuple[Array, ...]:
     return _multiply(*promote(a, b), with_argmax, implementation)
-
-
-def promote(*arrays: Array) -> list[Array]:
-    """The arrays in the widest of their float types."""
-    dtype = max((x.dtype for x in arrays), key=lambda dtype: dtype.itemsize)
-    return [jnp.asarray(x, dtype) for x in arrays]
 
 
 def as_factors(a: ArrayLike, b: ArrayLike) -> tuple[Any, Any]:

@@ -10,11 +10,10 @@ from jaxtyping import Float, Int
 
 from tropical import _howard as howard
 from tropical import _policy as policy
-from tropical._arrays import list_by_position, negate_arcs, safe_scale
+from tropical._arrays import list_by_position, negate_arcs, promote, safe_scale
 from tropical._graph import Graph
 from tropical._inputs import check_implementation
 from tropical._operation import Implementation, Operation
-from tropical._product import promote
 
 
 class CriticalArcs(NamedTuple):

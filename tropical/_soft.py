@@ -5,10 +5,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from tropical._arrays import anywhere
+from tropical._arrays import anywhere, promote
 from tropical._inputs import ArrayLike, check_scalar
 from tropical._operation import Implementation
-from tropical._product import as_factors, matmul, promote
+from tropical._product import as_factors, matmul
 from tropical._sharding import over_batch
 
 _SUMS_AT_ONCE = 2**21

@@ -70,7 +70,9 @@ _SOLVE = Operation(_solve, (2, 1), "tropical._kernels.howard", results=_results)
 def solve(a: Array, implementation: str, start: Array | None = None, detail: Detail = "policy") -> Solution:
     """Solves a matrix of at least one node.
 
-    `start` holds the choices of an earlier, valid solution of the same matrix, with some nodes REMOVED.
+    `start` holds the choices of an earlier, valid solution of the same matrix, with some nodes REMOVED. The
+    definition starts from those choices, and the kernel from its own.
+
     With `detail` "mean" the other fields are empty. With "cycle" the last two are, and the choices and the bias hold
     on the critical cycle only.
     """

@@ -14,7 +14,7 @@ def clear(array: Any) -> None:
 
 
 @kernel()
-def add_product(total: Any, weights: Any, rows: Any, lanes: int) -> None:
+def add_matmul(total: Any, weights: Any, rows: Any, lanes: int) -> None:
     """`total += weights @ rows`. The weights may have any strides."""
     size, blank = total.itemsize, simd.full(total.dtype.type(0), 8, lanes)
     stride, step = total.strides[0] // size, rows.strides[0] // size

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from hierarchy._kernels.filters import Filtering, list_taps, plan_filtering, respond, shift, unshift
-from hierarchy._kernels.matrices import add_inner_products, add_product, clear
+from hierarchy._kernels.matrices import add_inner_products, add_matmul, clear
 from tropical._kernels import simd
 from tropical._kernels.launch import Plan, Scratch, entry, inlined, kernel
 
@@ -73,10 +73,10 @@ def _unpool(pull: Any, down: Any, across: Any, poison: float, work: Work) -> Non
             work.across[j, i] = across[i, j] + poison
     clear(work.row_pull)
     for row in range(len(pull)):
-        add_product(work.row_pull[row], pull[row].T, work.across, work.narrow)
+        add_matmul(work.row_pull[row], pull[row].T, work.across, work.narrow)
     clear(work.pull)
     for k in range(len(work.pull)):
-        add_product(work.pull[k], down.T, work.row_pull[:, k], work.narrow)
+        add_matmul(work.pull[k], down.T, work.row_pull[:, k], work.narrow)
 
 
 @inlined
@@ -149,8 +149,8 @@ def _to_pooling_weights(pull: Any, down: Any, of_down: Any, of_across: Any, work
         if of_down.size:
             add_inner_products(of_down, work.row_pull[:, k], work.active[k], work.sums, work.narrow, work.at_once)
         clear(work.columns)
-        add_product(work.columns, down, work.active[k], work.narrow)
-        add_product(work.across_pull, pull[:, :, k].T, work.columns, work.narrow)
+        add_matmul(work.columns, down, work.active[k], work.narrow)
+        add_matmul(work.across_pull, pull[:, :, k].T, work.columns, work.narrow)
     for i in range(len(of_across)):
         for j in range(of_across.shape[1]):
             of_across[i, j] = work.across_pull[j, i]
@@ -172,5 +172,5 @@ def _to_image(filters: Any, of_x: Any, work: Work) -> None:
     clear(shifted)
     by_row, pull = filters.reshape(k, tall, len(shifted)), work.pull.reshape(k, height * pitch)
     for dy in range(tall):
-        add_product(shifted[:, dy * pitch :], by_row[:, dy].T, pull, work.narrow)
+        add_matmul(shifted[:, dy * pitch :], by_row[:, dy].T, pull, work.narrow)
     unshift(of_x, tall, wide, work.filtering)

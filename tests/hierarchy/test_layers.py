@@ -1,4 +1,3 @@
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -79,10 +78,10 @@ def test_dtypes_and_batch_sizes_give_the_same_features(dictionary):
     assert_array_equal(hierarchy.features(model, images.astype("uint16") * 257), whole)
     assert hierarchy.features(model, images[:0]).shape == (0, 3, 3, 7)
     for size in (256, 7, 1):
-        chex.clear_trace_counter()
-        run = jax.jit(chex.assert_max_traces(lambda x: hierarchy.features(model, x), n=1))
         padded = np.resize(images, (-(-257 // size), size, 19, 19))
-        assert_array_equal(np.concatenate([run(batch) for batch in padded])[:257], whole)
+        hierarchy.features(model, padded[0])
+        with jax.no_tracing():
+            assert_array_equal(np.concatenate([hierarchy.features(model, batch) for batch in padded])[:257], whole)
 
 
 def test_a_parameter_search_is_a_vmap(dictionary):

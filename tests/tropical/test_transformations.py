@@ -1,6 +1,5 @@
 import inspect
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -47,10 +46,12 @@ def test_nested_vmap_with_shared_operands():
     assert_array_equal(outer, oracles.product(a[:, None], b[None]))
 
 
-def test_repeated_calls_do_not_trace_again():
-    spectrum = jax.jit(chex.assert_max_traces(tropical.spectrum, n=1))
-    for a in matrices(3, "float32"):
-        assert spectrum(a).count >= 1
+@pytest.mark.parametrize("name", ["matmul", "star", "min_cycle_mean", "spectrum", "cycle_ratio", "project"])
+def test_repeated_calls_do_not_trace_again(name):
+    first, second = matrices(2, "float32")
+    CALLS[name](first)
+    with jax.no_tracing():
+        CALLS[name](second)
 
 
 def test_kernels_run_without_jit():

@@ -1,12 +1,19 @@
-"""Long batches, a few at a time."""
+"""Small helpers that several layers share."""
 
+import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import lax
 
 _NUMBERS_IN_CACHE = 2**18
+
+static = functools.partial(dataclasses.field, metadata={"static": True})
+# Thresholds and distances cannot bear the rounded products that accelerators make by default.
+dot = functools.partial(jnp.matmul, precision="highest")
 
 
 def map_in_cache(
