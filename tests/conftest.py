@@ -1,3 +1,4 @@
+import gc
 import os
 import pathlib
 
@@ -13,6 +14,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 jax.config.update("jax_numpy_rank_promotion", "raise")
+gc.set_threshold(100_000)  # tracing makes many objects, and JAX keeps many
 
 # Named axes are enforced here only. Numba compiles the kernels and part of _howard, and cannot see through the checks.
 ROOT = pathlib.Path(__file__).parents[1]
@@ -31,6 +33,14 @@ def implementation(request):
 def dtype(request):
     with jax.enable_x64(request.param == "float64"):
         yield request.param
+
+
+@pytest.fixture
+def quick_compiles():
+    """For tests of how things compose, which spend their time in LLVM. Tests of accuracy keep its optimisations."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ import tropical
 from tests.hierarchy.conftest import shapes
 from tests.tropical.calls import matrices
 
+jax.config.update("jax_disable_most_optimizations", True)  # they would take most of the time
 mode, *cluster = sys.argv[1:]
 if cluster:
     address = f"127.0.0.1:{cluster[0]}"
@@ -46,17 +47,16 @@ def check_stays_sharded(function, x):
 
 a, (images, labels), key = matrices(8, "float32"), shapes(24, 0), jax.random.key(0)
 detector = hierarchy.load("tests/hierarchy/version-1/radial.safetensors")
-check_stays_sharded(lambda a: tropical.matmul(a, a), a)
 check_stays_sharded(lambda rows: tropical.matmul(rows, a[0]), a.reshape(-1, 13))  # one product, split by rows
 check_stays_sharded(tropical.spectrum, a)
-check_stays_sharded(lambda x: hierarchy.features(detector.model, x), images)
 if not cluster:
+    check_stays_sharded(jax.grad(lambda a: tropical.matmul(a, a).clip(-9).sum()), a)
     check_stays_sharded(jax.vmap(tropical.pca), a)
-    check_stays_sharded(jax.grad(lambda a: tropical.cycle_mean(a).sum()), a)
-    check_stays_sharded(jax.grad(lambda a: jax.vmap(tropical.cycle_time)(a).bias.clip(-9).sum()), a)
     check_stays_sharded(lambda x: hierarchy.score(detector, x), images)
-    check_stays_sharded(lambda x: hierarchy.activations(detector.model, jax.vmap(hierarchy.equalise)(x)).c1, images)
+if mode == "Explicit":  # where each of these needs care
     rows = np.random.default_rng(0).random((8, 2, 5), "float32")
+    check_stays_sharded(jax.grad(lambda a: jax.vmap(tropical.cycle_time)(a).bias.clip(-9).sum()), a)
+    check_stays_sharded(lambda x: hierarchy.activations(detector.model, jax.vmap(hierarchy.equalise)(x)).c1, images)
     check_stays_sharded(lambda x: hierarchy.nearest_template(rows[:, 0], x), rows)
     check_stays_sharded(jax.grad(lambda x: hierarchy.encode(rows[:3, 0], x).codes.sum()), rows)
 

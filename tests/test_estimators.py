@@ -15,7 +15,7 @@ from tropical.estimators import MaxPlusPCA
 
 
 @pytest.mark.parametrize("estimator", [MaxPlusPCA(), NonnegativeSparseCoding(2, max_rounds=3)], ids=["pca", "coding"])
-def test_tabular_estimators_pass_scikit_learns_checks(estimator):
+def test_tabular_estimators_pass_scikit_learns_checks(estimator, quick_compiles):
     assert {result["status"] for result in check_estimator(estimator, on_skip=None)} <= {"passed", "skipped"}
 
 

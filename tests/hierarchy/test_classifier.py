@@ -63,7 +63,7 @@ def test_blank_training_images_give_finite_scores(preset):
     assert np.isfinite(hierarchy.score(hierarchy.fit(KEY, images, np.arange(12) % 3, small(preset)), images)).all()
 
 
-def test_gradient_reaches_the_pixels_and_every_parameter(classifier):
+def test_gradient_reaches_the_pixels_and_every_parameter(classifier, quick_compiles):
     gradient = jax.jit(jax.grad(lambda c, x: jax.nn.log_softmax(hierarchy.score(c, x) / 10)[:, 0].sum(), (0, 1)))
     images = shapes(3, 1, 40)[0] / np.float32(255)
     for leaf in jax.tree.leaves(gradient(classifier, images)):
@@ -73,7 +73,7 @@ def test_gradient_reaches_the_pixels_and_every_parameter(classifier):
     assert_allclose(exact, hierarchy.score(classifier, images), atol=1e-3)
 
 
-def test_smooth_mode_has_true_first_and_second_derivatives(classifier, x64):
+def test_smooth_mode_has_true_first_and_second_derivatives(classifier, x64, quick_compiles):
     point = jax.tree.map(lambda x: jnp.asarray(x, float), (hierarchy.smooth(classifier), shapes(1, 1, 20)[0][0] / 255))
     rng = np.random.default_rng(0)
     direction = jax.tree.map(lambda x: rng.normal(size=x.shape) * np.abs(x).mean(), point)
@@ -146,7 +146,7 @@ def exported(function, *arguments):
     return jax.export.deserialize(program.serialize())
 
 
-def test_score_exports_for_every_platform(classifier):
+def test_score_exports_for_every_platform(classifier, quick_compiles):
     images = shapes(2, 1)[0]
     scores = exported(hierarchy.score, classifier, images).call(classifier, images)
     assert_allclose(scores, hierarchy.score(classifier, images), atol=1e-2)

@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose
 
 import hierarchy
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 
 def loss(model, images, implementation):
     found = hierarchy.features(model, images, implementation=implementation)

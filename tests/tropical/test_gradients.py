@@ -9,6 +9,8 @@ import tropical
 from tests.tropical.calls import CALLS, matrices
 from tests.tropical.oracles import NO
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 
 @pytest.mark.parametrize("name", sorted(set(CALLS) - {"classes", "cyclicity"}))
 def test_derivatives_match_finite_differences(name, x64):

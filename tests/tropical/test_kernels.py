@@ -19,6 +19,7 @@ from tropical._kernels import handler
 
 AGREEMENT = """
 import jax, numpy as np, tropical
+jax.config.update("jax_disable_most_optimizations", True)
 a = np.random.default_rng(0).normal(size=(40, 70, 70)).astype("float32")
 a[a < -0.5] = -np.inf
 np.testing.assert_array_equal(tropical.matmul(a, a), (a[..., None] + a[:, None]).max(2))

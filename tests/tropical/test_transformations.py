@@ -10,6 +10,8 @@ import tropical
 from tests.tropical import oracles
 from tests.tropical.calls import CALLS, matrices
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 
 def test_every_function_is_listed():
     functions = {name for name in tropical.__all__ if inspect.isfunction(getattr(tropical, name))}
