@@ -8,7 +8,7 @@ demo: $(VENV)/with-base
 	$(BIN)/tropicortex demo
 
 test: $(VENV)/with-test
-	$(BIN)/python -m pytest --numprocesses=2 $(TESTS)
+	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal $(TESTS)
 
 lint: $(VENV)/with-lint
 	$(BIN)/ruff check .
