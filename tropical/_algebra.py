@@ -13,6 +13,11 @@ from tropical._operation import Implementation
 from tropical._product import as_factors, matmul, matvec
 
 
+@jax.jit(static_argnums=(0, 1))
+def _identity(n: int, dtype: Any) -> Array:
+    return jnp.where(jnp.eye(n, dtype=bool), jnp.zeros((), dtype), -jnp.inf)
+
+
 def identity(n: int, dtype: Any = float) -> Float[Array, "n n"]:
     """The unit of `matmul`: 0 on the diagonal and −∞ elsewhere.
 
@@ -21,7 +26,7 @@ def identity(n: int, dtype: Any = float) -> Float[Array, "n n"]:
     """
     if not jnp.issubdtype(dtype, jnp.floating):
         raise TypeError(f"dtype must be a float type, to hold −∞; got {dtype}.")
-    return jnp.where(jnp.eye(as_count(n, "n"), dtype=bool), jnp.zeros((), dtype), -jnp.inf)
+    return _identity(as_count(n, "n"), dtype)
 
 
 @jax.jit

@@ -22,7 +22,7 @@ _ON_REQUEST = (
     *(interfaces.estimators, interfaces.commands),
 )
 GROUPS = {group.__name__: group for group in (*_MAIN, *_ON_REQUEST)}
-_SECONDS_PER_SIDE, _MOST_REPEATS = 0.7, 30
+_SECONDS_PER_SIDE, _MOST_REPEATS = 0.7, 500
 
 
 def _best(run: Peer) -> tuple[Any, float, float]:
