@@ -36,7 +36,7 @@ class Solution(NamedTuple):
     residues: Array
 
 
-def _solve(a: Array, start: Array, detail: Detail) -> tuple[Array, ...]:
+def _solve(a: Array, start: Array, detail: Detail, may_remove: bool) -> tuple[Array, ...]:
     present = start != REMOVED
     valid = (a < jnp.inf).all()
     scale = safe_scale(a)
@@ -59,7 +59,7 @@ def _sizes(n: int, detail: Detail) -> list[int]:
     return [0 if detail == "mean" else n] * 3 + [n if detail == "policy" else 0] * 2
 
 
-def _results(a: Any, start: Any, detail: Detail) -> list[jax.ShapeDtypeStruct]:
+def _results(a: Any, start: Any, detail: Detail, may_remove: bool) -> list[jax.ShapeDtypeStruct]:
     shapes = [(), *((size,) for size in _sizes(len(a), detail))]
     return list(map(jax.ShapeDtypeStruct, shapes, [a.dtype, jnp.int32, jnp.int32, a.dtype, a.dtype, a.dtype]))
 
@@ -76,5 +76,6 @@ def solve(a: Array, implementation: str, start: Array | None = None, detail: Det
     With `detail` "mean" the other fields are empty. With "cycle" the last two are, and the choices and the bias hold
     on the critical cycle only.
     """
+    options = {"detail": detail, "may_remove": start is not None}
     start = jnp.full(a.shape[-1], NO_CHOICE, jnp.int32) if start is None else start
-    return Solution(*_SOLVE(lax.stop_gradient(a), start, detail=detail, implementation=implementation))
+    return Solution(*_SOLVE(lax.stop_gradient(a), start, implementation=implementation, **options))

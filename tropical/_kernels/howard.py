@@ -13,15 +13,16 @@ from tropical._kernels.launch import Plan, Scratch, batch_size, entry, inlined, 
 from tropical._kernels.matvec import ROWS, best_sums, first_winners
 from tropical._solver import NO_CHOICE, REMOVED
 
-_FEWEST_NODES_TO_SEARCH = 16  # for a dominant pair, which costs too much beside the solution of a small matrix
+_SMALL = 24  # nodes
 _SWEEPS_PER_SPREAD = 12  # which cost about the same
 _round_limit = kernel()(round_limit)
 
 
 class Work(NamedTuple):
-    """Each array has an entry for each node, or for each slot of `present`."""
+    """Nodes are numbered as in the matrix that is being solved. Their arrays are padded to whole lanes."""
 
-    present: Any  # the nodes that are not removed
+    remainder: Any  # the matrix without the removed nodes
+    present: Any  # the original numbers of its nodes
     successor: Any
     visit: Any
     path: Any
@@ -36,91 +37,44 @@ class Work(NamedTuple):
     heaviest: Any  # of the node's arcs
     walks: Any
     other_walks: Any
-    offers: Any
     winners: Any
 
     lanes: int
-    warm_up_steps: int
 
 
-def plan(a: Any, start: Any, detail: str) -> Plan:
+def plan(a: Any, start: Any, detail: str, may_remove: bool) -> Plan:
     n = a.shape[1]
-    lanes, steps = (8, 8) if n <= 24 else (16, 12)
+    lanes = 8 if n <= _SMALL else 16
     node, exact, rough = (Scratch(-(-n // lanes) * lanes, dtype) for dtype in (np.uint32, np.float64, a.dtype))
-    work = Work._make([*[node] * 5, *[exact] * 5, *[rough] * 5, lanes, steps])
+    work = Work._make([Scratch(n * n * may_remove, a.dtype), *[node] * 5, *[exact] * 5, *[rough] * 4, lanes])
     return Plan(howard, batch_size(a, start), 100 * n + n * n, work)
 
 
 @kernel()
 def howard(first: int, last: int, operands: Any, results: Any, work: Work) -> None:
-    mean, position, choice, bias, rates, residues = results
     for z in range(first, last):
-        a, start = entry(operands[0], z), entry(operands[1], z)
-        best, root = _solve(a, start, work, residues.size == 0)
-        mean[z] = best
-        failed = np.nan if best != best else 0.0
-        for i in range(choice.shape[1]):
-            removed = start[i] == REMOVED
-            position[z, i] = -1
-            choice[z, i] = REMOVED if removed else NO_CHOICE if work.weight[i] == -np.inf else work.successor[i]
-            bias[z, i] = (-np.inf if removed else work.bias[i]) + failed
-        for i in range(rates.shape[1]):
-            rate = -np.inf if start[i] == REMOVED else work.rate[i]
-            rates[z, i] = rate + failed
-            residues[z, i] = (rate - rates[z, i] if rate > -np.inf else 0.0) + failed
-        steps = 0
-        while position.size and best > -np.inf and position[z, root] < 0:
-            position[z, root] = steps
-            root, steps = work.successor[root], steps + 1
+        a, start, count = entry(operands[0], z), entry(operands[1], z), 0
+        for i in range(len(a)):
+            work.present[count] = i
+            count += start[i] != REMOVED
+        best, root = -np.inf, 0
+        if count < len(a):  # an earlier solution has checked the matrix
+            remainder = work.remainder[: count * count].reshape(count, count)
+            _copy_present(a, work.present, remainder)
+            a = remainder
+        elif _is_invalid(a, work.lanes):
+            best = np.nan
+        if count and best == best:
+            best, root = _solve(a, work, results[-1].size == 0)
+        _report(results, z, best, root, count, work)
 
 
 @inlined
-def _solve(a: Any, start: Any, work: Work, cycle_only: bool) -> tuple[float, int]:
-    """The largest cycle mean, or NaN, and the lowest node of such a cycle."""
-    count = _list_present(start, work)
-    if count == len(a) and _is_invalid(a, work.lanes):  # with nodes removed, an earlier solution has checked it
-        return np.nan, 0
-    _lengthen(a, work, count, work.walks, work.heaviest)
-    may_be_symmetric = len(a) > _FEWEST_NODES_TO_SEARCH or a[0, -1] == a[-1, 0]
-    with_loops = cycle_only and may_be_symmetric and loops.has_dominant_pair(a, work, count)
-    if with_loops:
-        _choose_winners(a, work, count, work.walks, work.heaviest)
-    else:
-        _warm_up(a, work, count)
-    return _iterate(a, work, count, with_loops)
-
-
-@inlined
-def _iterate(a: Any, work: Work, count: int, with_loops: bool) -> tuple[float, int]:
-    best, length = -np.inf, 0
-    for turn in range(_round_limit(len(a))):
-        rate, root = evaluate(work, count)
-        if rate != rate:
-            break
-        stopped = False
-        if with_loops and rate > -np.inf:
-            if rate > best:
-                best, length = rate, loops.note_cycle(work, root)
-            stopped = loops.take_loops(work, count, rate)
-        risen, switched = sweep(a, work, count, rate, turn % 2 == 1, with_loops)
-        if not (switched or (stopped and risen)):
-            return (best, loops.restore_cycle(a, work, length, best)) if length else (rate, root)
-        if turn % _SWEEPS_PER_SPREAD == _SWEEPS_PER_SPREAD - 1:
-            spread(a, work, count, rate, risen)
-    return np.nan, 0
-
-
-@inlined
-def _list_present(start: Any, work: Work) -> int:
-    count = 0
-    for i in range(len(work.weight)):
-        work.weight[i], work.rate[i], work.fastest[i], work.present[i] = -np.inf, np.nan, -np.inf, 0
-    for i in range(len(start)):
-        present = start[i] != REMOVED
-        work.walks[i] = work.other_walks[i] = work.heaviest[i] = 0.0 if present else -np.inf
-        work.present[count] = i
-        count += present
-    return count
+def _copy_present(a: Any, present: Any, remainder: Any) -> None:
+    for i in range(len(remainder)):
+        row, copy = a[present[i]], remainder[i]
+        for j in range(len(copy)):
+            copy[j] = row[present[j]]
 
 
 @inlined
@@ -134,32 +88,78 @@ def _is_invalid(a: Any, lanes: int) -> bool:
 
 
 @inlined
-def _lengthen(a: Any, work: Work, count: int, walks: Any, longer: Any) -> None:
-    """`longer = a ⊗ walks`, at the nodes that are present."""
-    by_slot = longer if count == len(a) else work.offers
-    for slot in range(0, count, ROWS):
-        best_sums(a, work.present[slot:], walks, by_slot[slot:], work.lanes)
-    for slot in range(0 if count == len(a) else count):
-        longer[work.present[slot]] = by_slot[slot]
+def _solve(a: Any, work: Work, cycle_only: bool) -> tuple[float, int]:
+    """The largest cycle mean, or NaN, and the lowest node of such a cycle."""
+    for i in range(len(work.walks)):
+        work.walks[i], work.rate[i], work.fastest[i] = 0.0, np.nan, -np.inf
+    _lengthen(a, work.walks, work.heaviest, work.lanes)
+    # On a small matrix, the search for a pair would cost too much beside the solution.
+    may_be_symmetric = len(a) > _SMALL or a[0, -1] == a[-1, 0]
+    with_loops = cycle_only and may_be_symmetric and loops.has_dominant_pair(a, work.heaviest)
 
-
-@inlined
-def _warm_up(a: Any, work: Work, count: int) -> None:
-    """Power iteration has no branches, and costs far less than the rounds that it saves."""
-    walks, longer, spare = work.heaviest, work.walks, work.other_walks
-    for _ in range(work.warm_up_steps):
-        _lengthen(a, work, count, walks, longer)
+    # Power iteration has no branches, and costs far less than the rounds that it saves.
+    before, walks, longer, spare = work.walks, work.heaviest, work.walks, work.other_walks
+    for _ in range(0 if with_loops else 8 if len(a) <= _SMALL else 12):
+        _lengthen(a, walks, longer, work.lanes)
         before, walks, longer, spare = walks, longer, spare, longer
-    _choose_winners(a, work, count, before, walks)
+    _choose_winners(a, before, walks, work)
+    return _iterate(a, work, with_loops)
 
 
 @inlined
-def _choose_winners(a: Any, work: Work, count: int, walks: Any, longer: Any) -> None:
+def _lengthen(a: Any, walks: Any, longer: Any, lanes: int) -> None:
+    for top in range(0, len(a), ROWS):
+        best_sums(a, top, walks, longer[top:], lanes)
+
+
+@inlined
+def _choose_winners(a: Any, walks: Any, longer: Any, work: Work) -> None:
     """The first policy: the arcs that won the last `_lengthen`."""
-    by_slot = longer if count == len(a) else work.offers
-    for slot in range(0, count, ROWS):
-        first_winners(a, work.present[slot:], walks, by_slot[slot:], work.winners[slot:], work.lanes)
-    for slot in range(count):
-        i, found = work.present[slot], by_slot[slot] > -np.inf
-        j = work.successor[i] = np.uint32(work.winners[slot]) if found else i
+    for top in range(0, len(a), ROWS):
+        first_winners(a, top, walks, longer[top:], work.winners[top:], work.lanes)
+    for i in range(len(a)):
+        found = longer[i] > -np.inf
+        j = work.successor[i] = np.uint32(work.winners[i] if found else i)
         work.weight[i] = a[i, j] if found else -np.inf
+
+
+@inlined
+def _iterate(a: Any, work: Work, with_loops: bool) -> tuple[float, int]:
+    best, length = -np.inf, 0
+    for turn in range(_round_limit(len(a))):
+        rate, root = evaluate(work, len(a))
+        if rate != rate:
+            break
+        stopped = False
+        if with_loops and rate > -np.inf:
+            if rate > best:
+                best, length = rate, loops.note_cycle(work, root)
+            stopped = loops.take_loops(work, len(a), rate)
+        risen, switched = sweep(a, work, rate, turn % 2 == 1, with_loops)
+        if not (switched or (stopped and risen)):
+            return (best, loops.restore_cycle(a, work, length, best)) if length else (rate, root)
+        if turn % _SWEEPS_PER_SPREAD == _SWEEPS_PER_SPREAD - 1:
+            spread(a, work, rate, risen)
+    return np.nan, 0
+
+
+@inlined
+def _report(results: Any, z: int, best: float, root: int, count: int, work: Work) -> None:
+    """Fills in problem z's `Solution`, in the original numbers of the nodes."""
+    mean, position, choice, bias, rates, residues = results
+    mean[z], failed = best, np.nan if best != best else 0.0
+    for i in range(choice.shape[1]):
+        position[z, i], choice[z, i], bias[z, i] = -1, REMOVED, failed - np.inf
+    for i in range(rates.shape[1]):
+        rates[z, i], residues[z, i] = failed - np.inf, failed
+    for own in range(count if choice.size else 0):
+        i, has_arc = work.present[own], best == best and work.weight[own] > -np.inf
+        choice[z, i], bias[z, i] = work.present[work.successor[own]] if has_arc else NO_CHOICE, work.bias[own] + failed
+    for own in range(count if rates.size else 0):
+        i, rate = work.present[own], work.rate[own] + failed
+        rates[z, i] = rate
+        residues[z, i] = rate - rates[z, i] if rate > -np.inf else failed
+    steps = 0
+    while position.size and best > -np.inf and position[z, work.present[root]] < 0:
+        position[z, work.present[root]] = steps
+        root, steps = work.successor[root], steps + 1

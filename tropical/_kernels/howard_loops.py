@@ -12,25 +12,24 @@ from tropical._kernels.launch import inlined
 
 
 @inlined
-def has_dominant_pair(a: Any, work: Any, count: int) -> bool:
+def has_dominant_pair(a: Any, heaviest: Any) -> bool:
     """Whether few nodes have an arc above the mean of the heaviest arc and its reverse."""
-    source = target = work.present[0]
-    for i in work.present[:count]:
-        source = i if work.heaviest[i] > work.heaviest[source] else source
-    for j in work.present[:count]:
-        target = j if a[source, j] == work.heaviest[source] else target
-    mean, rivals = a[source, target] / 2 + a[target, source] / 2, 0
-    for i in work.present[:count]:
-        rivals += work.heaviest[i] > mean
-    return mean > -np.inf and rivals <= 1 + count // 8
+    top, source, target, rivals = heaviest[0], 0, 0, 0
+    for i in range(len(a)):
+        top, source = max(top, heaviest[i]), i if heaviest[i] > top else source
+    for j in range(len(a)):
+        target = max(target, j * (a[source, j] == top))
+    mean = top / 2 + a[target, source] / 2
+    for i in range(len(a)):
+        rivals += heaviest[i] > mean
+    return mean > -np.inf and rivals <= 1 + len(a) // 8
 
 
 @inlined
-def take_loops(work: Any, count: int, rate: float) -> bool:
+def take_loops(work: Any, n: int, rate: float) -> bool:
     """Gives each slower node, and each with a negative bias, a loop of that rate. Returns whether there were any."""
     stopped = False
-    for slot in range(count):
-        i = work.present[slot]
+    for i in range(n):
         stops = work.fastest[i] < 0
         work.successor[i], work.weight[i] = i if stops else work.successor[i], rate if stops else work.weight[i]
         work.magnitude[i] = abs(rate) if stops else work.magnitude[i]

@@ -13,14 +13,14 @@ _NOISE = 2.0**-47
 
 
 @inlined
-def sweep(a: Any, work: Any, count: int, best_rate: float, backwards: bool, screen: bool) -> tuple[int, bool]:
+def sweep(a: Any, work: Any, best_rate: float, backwards: bool, screen: bool) -> tuple[int, bool]:
     """Gives each node its best arc. Lists those that rose in `path`; returns their number, and whether any switched.
 
     Alternate directions carry news along chains either way. `screen` skips the rows whose heaviest arc is too light.
     """
-    risen, switched, top = 0, False, _highest(work) if screen else np.inf
-    for slot in range(count):
-        i = work.present[count - 1 - slot if backwards else slot]
+    risen, switched, top = 0, False, _highest(work, len(a)) if screen else np.inf
+    for step in range(len(a)):
+        i = np.uint32(len(a) - 1 - step if backwards else step)
         needed = work.fastest[i] + best_rate + _NOISE * work.magnitude[i] / 2
         if work.heaviest[i] + top < needed:
             continue
@@ -37,16 +37,16 @@ def sweep(a: Any, work: Any, count: int, best_rate: float, backwards: bool, scre
 
 
 @inlined
-def spread(a: Any, work: Any, count: int, best_rate: float, risen: int) -> None:
+def spread(a: Any, work: Any, best_rate: float, risen: int) -> None:
     """Passes the rises of a sweep on to the predecessors, breadth first, along chains of any length."""
-    for i in range(len(work.visit)):
+    for i in range(len(a)):
         work.visit[i] = 0
     for slot in range(risen):
         work.visit[work.path[slot]] = 1
-    for head in range(count):
-        j = work.path[head]
-        for slot in range(count if head < risen else 0):
-            i = work.present[slot]
+    head = 0
+    while head < risen:
+        j, head = work.path[head], head + 1
+        for i in range(len(a)):
             if a[i, j] > -np.inf and _gains(a, i, j, work):
                 _switch(a, i, j, work, best_rate)
                 if not work.visit[i]:
@@ -69,9 +69,9 @@ def _switch(a: Any, i: int, j: int, work: Any, best_rate: float) -> None:
 
 
 @inlined
-def _highest(work: Any) -> float:
+def _highest(work: Any, n: int) -> float:
     top = simd.full(-np.inf, 1, work.lanes)
-    for j in range(0, len(work.fastest), work.lanes):
+    for j in range(0, n, work.lanes):
         top = simd.raise_to(top, simd.load_row(work.fastest, j, work.lanes))
     return simd.largest(top)
 

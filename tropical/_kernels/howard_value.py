@@ -9,17 +9,17 @@ from tropical._kernels.sums import add_exactly
 
 
 @inlined
-def evaluate(work: Any, count: int) -> tuple[float, int]:
+def evaluate(work: Any, n: int) -> tuple[float, int]:
     """Fills in rates and biases. Returns the best rate, or NaN after an overflow, and the root of its cycle."""
     best, best_root, total = -np.inf, 0, 0.0
-    for i in range(len(work.visit)):
-        work.visit[i] = count
-    for slot in range(count):
-        i, depth = work.present[slot], 0
-        while work.visit[i] == count:
-            work.visit[i], work.path[depth] = slot, i
+    for i in range(n):
+        work.visit[i] = n
+    for start in range(n):
+        i, depth = np.uint32(start), 0
+        while work.visit[i] == n:
+            work.visit[i], work.path[depth] = start, i
             i, depth = work.successor[i], depth + 1
-        if work.visit[i] == slot:
+        if work.visit[i] == start:
             # The walk closed a new cycle. On the path, its nodes are listed anew, from the one after the root.
             while work.path[depth - 1] != i:
                 depth -= 1
@@ -34,7 +34,7 @@ def evaluate(work: Any, count: int) -> tuple[float, int]:
         for step in range(depth - 1, -1, -1):
             inherit(work, work.path[step])
             total += work.magnitude[work.path[step]]
-    for i in range(len(work.fastest)):
+    for i in range(n):
         work.fastest[i] = work.bias[i] if work.rate[i] == best else -np.inf
     return best if total < np.inf else np.nan, best_root
 

@@ -13,7 +13,6 @@ _BLOCK_ROWS = 64
 
 class _Work(NamedTuple):
     columns: Any  # b, transposed
-    rows: Any
     best: Any
     winners: Any
     lanes: int
@@ -26,7 +25,7 @@ def suits(k: int, n: int) -> bool:
 def plan(a: Any, b: Any) -> Plan:
     (_, m, k), n = a.shape, b.shape[2]
     row, lanes = Scratch(ROWS, a.dtype), max(ROWS, simd.REGISTER_BYTES // a.dtype.itemsize)
-    work = _Work(Scratch((n, -(-k // lanes) * lanes), a.dtype), Scratch(ROWS, np.uint32), row, row, lanes)
+    work = _Work(Scratch((n, -(-k // lanes) * lanes), a.dtype), row, row, lanes)
     return Plan(thin_product, batch_size(a, b) * -(-m // _BLOCK_ROWS), min(m, _BLOCK_ROWS) * n * (k + 40) // 4, work)
 
 
@@ -45,14 +44,12 @@ def thin_product(first: int, last: int, operands: Any, results: Any, work: _Work
         for i in range(top, min(m, top + _BLOCK_ROWS), ROWS):
             height = min(ROWS, m - i)
             has_nan = product_nan.has_nan(a, i * k, height * k, work.lanes) or b_has_nan
-            for row in range(ROWS):
-                work.rows[row] = i + min(row, height - 1)
             for j in range(n):
-                matvec.best_sums(a, work.rows, work.columns[j], work.best, work.lanes)
+                matvec.best_sums(a, i, work.columns[j], work.best, work.lanes)
                 for row in range(height):
                     c[i + row, j] = work.best[row]
                 if winner.size:
-                    matvec.first_winners(a, work.rows, work.columns[j], work.best, work.winners, work.lanes)
+                    matvec.first_winners(a, i, work.columns[j], work.best, work.winners, work.lanes)
                     for row in range(height):
                         winner[i + row, j] = int(work.winners[row]) if work.best[row] > -np.inf else -1
             if has_nan:

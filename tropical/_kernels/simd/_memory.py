@@ -55,36 +55,19 @@ def load_row(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     return tile(array, types.int64, lanes), generate
 
 
-def _masked_rows(context: Any, builder: Any, kind: Any, array: Any, starts: list[Any], lanes: Any, fill: Any) -> Any:
-    blank = row_of(builder, fill, 0)
-    mask = _first_lanes(builder, lanes, blank.type.count)
-    pointers = [_address(context, builder, kind, array, start) for start in starts]
-    rows = [
-        call_llvm(builder, "masked.load", blank.type, blank.type, [p, INT(1), mask, blank], ".p0") for p in pointers
-    ]
-    return cgutils.pack_array(builder, rows)
-
-
 @intrinsic
 def load(_: Any, array: Any, offset: Any, stride: Any, rows: Any, lanes: Any, fill: Any) -> Any:
     """The first `rows` and `lanes` of a tile like `fill`, which supplies the other lanes."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _masked_rows(context, builder, array, args[0], _row_offsets(builder, args[1:4], fill.rows), *args[4:])
+        mask, blank = _first_lanes(builder, args[4], fill.lanes), row_of(builder, args[5], 0)
+        loaded = []
+        for start in _row_offsets(builder, args[1:4], fill.rows):
+            operands = [_address(context, builder, array, args[0], start), INT(1), mask, blank]
+            loaded.append(call_llvm(builder, "masked.load", blank.type, blank.type, operands, ".p0"))
+        return cgutils.pack_array(builder, loaded)
 
     return fill(array, *[types.int64] * 4, fill), generate
-
-
-@intrinsic
-def load_listed(_: Any, array: Any, offset: Any, stride: Any, listed: Any, lanes: Any, fill: Any) -> Any:
-    """`load`, of the rows whose numbers are at the start of the uint32 array `listed`."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        numbers = [builder.load(_address(context, builder, listed, args[3], WORD(row))) for row in range(fill.rows)]
-        starts = [builder.add(args[1], builder.mul(builder.zext(number, WORD), args[2])) for number in numbers]
-        return _masked_rows(context, builder, array, args[0], starts, *args[4:])
-
-    return fill(array, types.int64, types.int64, listed, types.int64, fill), generate
 
 
 @intrinsic
