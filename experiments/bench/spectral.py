@@ -106,6 +106,23 @@ def hard() -> Iterator[Case]:
             yield Case(f"cycle_ratio, {name}, {n} nodes", tropical.cycle_ratio, (graph,), peers)
 
 
+def structured() -> Iterator[Case]:
+    for batch, n in [(10_000, 8), (200, 100), (1, 300), (1, 3000)]:
+        (weights, chances), points = uniform(2, batch, n, n), uniform(2, batch, n, 1)
+        distances = np.hypot(*(points - points.swapaxes(2, 3)))
+        for kind, a in {
+            "whole numbers": np.floor(10 * weights),
+            "a tenth of the arcs": np.where(chances < 0.1, weights, -np.inf),
+            "triangular": np.where(np.tri(n), weights, -np.inf),
+            "symmetric": np.where(np.eye(n), -np.inf, -distances),
+        }.items():
+            size = f"{batch} of n = {n}, {kind}"
+            peers = _dense_peers(a) if n < 1000 else {}
+            yield Case(f"cycle_mean, {size}", tropical.cycle_mean, (a,), peers)
+            peers = {"our cycle_mean": timed(tropical.cycle_mean, jax.device_put(a))}
+            yield Case(f"eig, {size}", tropical.eig, (a,), peers, _starts_with_mean)
+
+
 def _greedy_over_boost(w: np.ndarray) -> tuple[np.ndarray, float]:
     """The peer's solve time on each remainder. It is given our cycles, so it pays nothing for finding the nodes."""
     found, hollow = jax.device_get(tropical.pca(w)), np.where(np.eye(w.shape[-1], dtype=bool), -np.inf, w)

@@ -15,7 +15,7 @@ def evaluate(work: Any, n: int) -> tuple[float, int]:
     for i in range(n):
         work.visit[i] = n
     for start in range(n):
-        i, depth = np.uint32(start), 0
+        i, depth = start, 0
         while work.visit[i] == n:
             work.visit[i], work.path[depth] = start, i
             i, depth = work.successor[i], depth + 1
