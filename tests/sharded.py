@@ -47,9 +47,12 @@ def check_stays_sharded(function, x):
 
 a, (images, labels), key = matrices(8, "float32"), shapes(24, 0), jax.random.key(0)
 detector = hierarchy.load("tests/hierarchy/version-1/radial.safetensors")
+check_stays_sharded(lambda a: tropical.matmul(a, a), a)
 check_stays_sharded(lambda rows: tropical.matmul(rows, a[0]), a.reshape(-1, 13))  # one product, split by rows
 check_stays_sharded(tropical.spectrum, a)
+check_stays_sharded(lambda x: hierarchy.features(detector.model, x), images)
 if not cluster:
+    check_stays_sharded(jax.grad(lambda a: tropical.cycle_mean(a).sum()), a)
     check_stays_sharded(jax.grad(lambda a: tropical.matmul(a, a).clip(-9).sum()), a)
     check_stays_sharded(jax.vmap(tropical.pca), a)
     check_stays_sharded(lambda x: hierarchy.score(detector, x), images)

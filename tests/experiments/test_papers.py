@@ -142,13 +142,11 @@ def test_cbcl_saves_its_detector(reproduce, tmp_path):
     assert_allclose(boxes[0, :2] + boxes[0, 2:] / 2, [224, 122], atol=15)
 
 
-def test_caltech(reproduce, monkeypatch):
-    sift = caltech.sift
-    monkeypatch.setattr(caltech, "sift", lambda images, name: sift(images[:: len(images) // 80], name))
+def test_caltech(reproduce):
     errors = reproduce(
         "caltech", "splits=2", "words=60", "vocabulary_sample=2000", "principal_components=10", "binnings=width10"
     )["error"]
-    assert len(errors) == 5 and all(2 < result["mean"]["literal"]["base"] < 35 for result in errors.values())
+    assert len(errors) == 5 and all(5 < result["mean"]["literal"]["base"] < 30 for result in errors.values())
 
 
 def test_permutation(reproduce):

@@ -149,7 +149,7 @@ def exported(function, *arguments):
 def test_score_exports_for_every_platform(classifier, quick_compiles):
     images = shapes(2, 1)[0]
     scores = exported(hierarchy.score, classifier, images).call(classifier, images)
-    assert_allclose(scores, hierarchy.score(classifier, images), atol=1e-2)
+    assert_allclose(scores, hierarchy.score(classifier, images), atol=1e-3)
 
 
 def test_everything_that_can_be_jitted_exports(classifiers):

@@ -41,6 +41,7 @@ check(gradient(tropical.matmul), a, a, atol=0)
 import hierarchy
 dictionary = np.random.default_rng(0).random((9, 100), "float32") ** 4 / 3
 model, images = hierarchy.paper_model(dictionary), np.random.default_rng(0).random((9, 37, 43), "float32") / 13
+check(hierarchy.features, model, np.random.default_rng(0).integers(0, 20, (9, 37, 43), "uint8"), atol=1e-4)
 check(hierarchy.features, model, images, atol=1e-4)
 check(gradient(lambda *x, **how: hierarchy.features(*x, **how) / 1e4), model, images, atol=1e-4)
 check(lambda *x, **how: hierarchy.encode(*x, **how).codes, dictionary, dictionary + 0.1, atol=1e-3)
