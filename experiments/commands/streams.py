@@ -12,8 +12,9 @@ import numpy as np
 
 from experiments.files.images import find_images
 from experiments.progress import track
+from hierarchy._classifier import SIDE
 
-_PIXELS_PER_BATCH = 256 * 64 * 64
+_PIXELS_PER_BATCH = 256 * SIDE**2
 _FILES_PER_JOB, _JOBS_AHEAD = 32, 16
 
 

@@ -35,7 +35,7 @@ def find_layout(rows: list[Row], square: bool, labels: str | None) -> Layout:
         body, span = _square_part(body, labelled, names)
     else:
         body, span = filled(body), range(labelled, labelled + len(names) if names else width)
-    return Layout(body, span, _first_column(body, keep_empty=True) if labelled else None, names)
+    return Layout(body, span, _first_column(body) if labelled else None, names)
 
 
 def _is_word(cell: str) -> bool:
@@ -50,8 +50,8 @@ def _counts_up(cells: list[str]) -> bool:
     return len(cells) > 1 and any(cells == [str(i + first) for i in range(len(cells))] for first in (0, 1))
 
 
-def _first_column(body: list[Row], keep_empty: bool = False) -> list[str]:
-    return [row.cells[0] for row in (body if keep_empty else filled(body))]
+def _first_column(body: list[Row]) -> list[str]:
+    return [row.cells[0] for row in filled(body)]
 
 
 def _split_off_preamble(rows: list[Row]) -> tuple[list[Row], list[Row]]:

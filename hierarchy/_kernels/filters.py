@@ -4,9 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hierarchy._kernels.matrices import clear
 from tropical._kernels import simd
-from tropical._kernels.launch import Scratch, inlined, kernel
+from tropical._kernels.launch import Scratch, clear, inlined, kernel
 
 _GROUP = 2  # filters that share their loads. More would leave too few taps at 0 in all of them.
 
@@ -117,3 +116,16 @@ def respond(start: int, work: Filtering) -> None:
             factors = simd.spread_column(weights, (group * weights.shape[1] + tap) * _GROUP, 1, _GROUP, total)
             total = simd.add_product(total, factors, simd.load_row(work.shifted, start + taps[group, tap], lanes))
         simd.store(work.responses, k * lanes, lanes, min(_GROUP, len(work.responses) - k), lanes, total)
+
+
+@inlined
+def response(k: int, position: int, count: int, work: Filtering) -> Any:
+    """Filter k's responses at `count` positions, among those of the last `respond`."""
+    return simd.load_row(work.responses, k * work.lanes + (position & (work.lanes - 1)), count)
+
+
+@inlined
+def strength(k: int, position: int, count: int, work: Filtering) -> Any:
+    """The same as the competition sees them."""
+    q = response(k, position, count, work)
+    return simd.magnitude(q) if work.rectify else q

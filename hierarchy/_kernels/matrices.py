@@ -7,13 +7,6 @@ from tropical._kernels.launch import kernel
 
 
 @kernel()
-def clear(array: Any) -> None:
-    """For a contiguous array of any rank."""
-    for i in range(array.size):
-        array.flat[i] = 0
-
-
-@kernel()
 def add_matmul(total: Any, weights: Any, rows: Any, lanes: int) -> None:
     """`total += weights @ rows`. The weights may have any strides."""
     size, blank = total.itemsize, simd.full(total.dtype.type(0), 8, lanes)

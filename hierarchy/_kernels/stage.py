@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hierarchy._kernels.filters import Filtering, list_taps, plan_filtering, respond, shift
+from hierarchy._kernels.filters import Filtering, list_taps, plan_filtering, respond, shift, strength
 from hierarchy._kernels.pooling import find_bands, pool
 from tropical._kernels import simd
 from tropical._kernels.launch import Plan, Scratch, batch_size, entry, inlined, kernel
@@ -53,16 +53,10 @@ def stage(first: int, last: int, operands: Any, results: Any, work: Work) -> Non
 @inlined
 def _compete_and_threshold(gamma: float, theta: float, active: Any, start: int, work: Filtering) -> None:
     """relu(q − γM) / (1 − γ) ≥ θ, solved for q. Every cell passes a threshold of 0 or less."""
-    largest = _response(0, work)
+    largest = strength(0, 0, work.lanes, work)
     for k in range(1, len(work.responses)):
-        largest = simd.raise_to(largest, _response(k, work))
+        largest = simd.raise_to(largest, strength(k, 0, work.lanes, work))
     floor = simd.add_product(theta * (1 - gamma) if theta > 0 else -np.inf, largest, gamma)
     for k in range(len(work.responses)):
-        fired = simd.where_greater(floor, _response(k, work), 0.0, 1.0)
+        fired = simd.where_greater(floor, strength(k, 0, work.lanes, work), 0.0, 1.0)
         simd.store(active, k * active.shape[1] + start, 0, 1, work.lanes, fired)
-
-
-@inlined
-def _response(k: int, work: Filtering) -> Any:
-    q = simd.load_row(work.responses, k * work.lanes, work.lanes)
-    return simd.magnitude(q) if work.rectify else q

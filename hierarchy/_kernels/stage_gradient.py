@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from hierarchy._kernels.filters import Filtering, list_taps, plan_filtering, respond, shift, unshift
-from hierarchy._kernels.matrices import add_inner_products, add_matmul, clear
+from hierarchy._kernels.filters import Filtering, list_taps, plan_filtering, respond, response, shift, strength, unshift
+from hierarchy._kernels.matrices import add_inner_products, add_matmul
 from tropical._kernels import simd
-from tropical._kernels.launch import Plan, Scratch, entry, inlined, kernel
+from tropical._kernels.launch import Plan, Scratch, clear, entry, inlined, kernel
 
 _SQUARINGS, _STEEPEST = 6, 40.0  # beyond that many widths from the threshold, the slope is below 1e-17
 
@@ -82,44 +82,31 @@ def _unpool(pull: Any, down: Any, across: Any, poison: float, work: Work) -> Non
 @inlined
 def _through_cells(gamma: float, theta: float, work: Work) -> tuple[float, float]:
     """Turns `pull` into the responses' cotangent, fills `active`, and returns the gradients of γ and θ."""
-    plane, narrow = work.pull[0].size, work.narrow
+    plane, narrow, filtering = work.pull[0].size, work.narrow, work.filtering
     of_gamma = of_theta = zeros = simd.full(work.pull.dtype.type(0), 1, narrow)
     for start in range(0, plane, narrow):
-        if start % work.filtering.lanes == 0:
-            respond(start, work.filtering)
-        largest, winners, total, pushed = _strength(0, start, work), zeros, zeros, zeros
+        if start % filtering.lanes == 0:
+            respond(start, filtering)
+        largest, winners, total, pushed = strength(0, start, narrow, filtering), zeros, zeros, zeros
         for k in range(1, len(work.pull)):
-            largest = simd.raise_to(largest, _strength(k, start, work))
+            largest = simd.raise_to(largest, strength(k, start, narrow, filtering))
         for k in range(len(work.pull)):
-            strength = _strength(k, start, work)
-            r = simd.raise_to(zeros, strength - gamma * largest) * (1 / (1 - gamma))
+            own = strength(k, start, narrow, filtering)
+            r = simd.raise_to(zeros, own - gamma * largest) * (1 / (1 - gamma))
             of_r = simd.load_row(work.pull, k * plane + start, narrow) * _slope(r - theta, work)
             of_strength = of_r * simd.where_greater(r, zeros, 1 / (1 - gamma), 0.0)
             simd.store(work.pull, k * plane + start, 0, 1, narrow, of_strength)
             simd.store(work.active, k * plane + start, 0, 1, narrow, simd.where_greater(theta, r, 0.0, 1.0))
-            winners, total = winners + simd.where_equal(strength, largest, 1.0, 0.0), total + of_strength
+            winners, total = winners + simd.where_equal(own, largest, 1.0, 0.0), total + of_strength
             of_gamma, pushed = of_gamma + of_strength * (r - largest), pushed + of_r
         of_theta, share = of_theta - pushed, total * gamma / winners  # tied winners share the competition's gradient
         for k in range(len(work.pull)):
             of_strength = simd.load_row(work.pull, k * plane + start, narrow)
-            of_q = of_strength - simd.where_equal(_strength(k, start, work), largest, share, 0.0)
-            if work.filtering.rectify:
-                of_q = simd.where_greater(0.0, _response(k, start, work), 0.0 - of_q, of_q)
+            of_q = of_strength - simd.where_equal(strength(k, start, narrow, filtering), largest, share, 0.0)
+            if filtering.rectify:
+                of_q = simd.where_greater(0.0, response(k, start, narrow, filtering), 0.0 - of_q, of_q)
             simd.store(work.pull, k * plane + start, 0, 1, narrow, of_q)
     return _total(of_gamma, work), _total(of_theta, work)
-
-
-@inlined
-def _response(k: int, position: int, work: Work) -> Any:
-    return simd.load_row(
-        work.filtering.responses, k * work.filtering.lanes + (position & (work.filtering.lanes - 1)), work.narrow
-    )
-
-
-@inlined
-def _strength(k: int, position: int, work: Work) -> Any:
-    q = _response(k, position, work)
-    return simd.magnitude(q) if work.filtering.rectify else q
 
 
 @inlined

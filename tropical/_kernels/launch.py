@@ -61,6 +61,13 @@ def entry(operand: Any, z: int) -> Any:
     return operand[min(z, len(operand) - 1)]
 
 
+@kernel()
+def clear(array: Any) -> None:
+    """For a contiguous array of any rank."""
+    for i in range(array.size):
+        array.flat[i] = 0
+
+
 @functools.cache
 def thread_count() -> int:
     """The number of threads that one call may use: TROPICORTEX_THREADS, or every core of this process."""

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tropical._kernels import simd
-from tropical._kernels.launch import Plan, Scratch, entry, inlined, kernel
+from tropical._kernels.launch import Plan, Scratch, clear, entry, inlined, kernel
 
 _BAND = 32  # rows or columns, whichever the indices leave as they are
 
@@ -37,7 +37,7 @@ def add_back(first: int, last: int, operands: Any, results: Any, work: _Work) ->
 
 @inlined
 def _add_along_rows(taken: Any, indices: Any, total: Any, top: int, height: int) -> None:
-    _clear(total, top * total.shape[1], height * total.shape[1])
+    clear(total[top : top + height])
     for i in range(top, top + height):
         values, places, sums = taken[i], indices[i], total[i]
         for j in range(len(values)):
@@ -46,16 +46,10 @@ def _add_along_rows(taken: Any, indices: Any, total: Any, top: int, height: int)
 
 @inlined
 def _add_along_columns(taken: Any, indices: Any, total: Any, left: int, width: int, panel: Any) -> None:
-    _clear(panel, 0, panel.size)
+    clear(panel)
     for i in range(len(taken)):
         values, places = taken[i, left:], indices[i, left:]
         for j in range(width):
             panel[np.uint32(max(places[j], 0)), j] += values[j]
     for i in range(len(total)):
         simd.store(total, i * total.shape[1] + left, 0, 1, width, simd.load_row(panel, i * _BAND, _BAND))
-
-
-@inlined
-def _clear(array: Any, offset: int, count: int) -> None:
-    for start in range(0, count, _BAND):
-        simd.store(array, offset + start, 0, 1, min(_BAND, count - start), simd.full(array.dtype.type(0), 1, _BAND))
