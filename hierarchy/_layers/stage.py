@@ -26,7 +26,7 @@ class Stage:
     Attributes:
         filters: (features, height, width, input planes), with odd height and width.
         gamma: The strength of the competition between features, 0 ≤ γ < 1.
-        theta: The threshold.
+        theta: The threshold. Graded cells may have one for each feature.
         sigma: The width of the pooling Gaussian, in cells of the plane that it pools.
         stride: How many cells lie between two complex cells.
     """
@@ -44,7 +44,7 @@ class Stage:
 
     def _is_valid(self, x: Array) -> Array:
         filters, gamma, theta, sigma = self._parameters(x)
-        return jnp.isfinite(filters).all() & (gamma < 1) & jnp.isfinite(gamma + theta + sigma) & (sigma != 0)
+        return jnp.isfinite(filters).all() & (gamma < 1) & jnp.isfinite(gamma + theta + sigma).all() & (sigma != 0)
 
     def simple_cells(self, x: Array) -> Array:
         """Eq. 1 to 3, of planes (..., height, width, channels), as floats or as uint8 pixels."""

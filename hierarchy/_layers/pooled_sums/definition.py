@@ -19,12 +19,14 @@ class Cells(NamedTuple):
         border: What filters see beyond the plane: its "edge", repeated, or "zero".
         temperature: The width of the smooth threshold, in units of the response.
         smooth: Whether the forward pass uses the smooth forms too. If not, only the step's derivative does.
+        graded: Whether a cell gives its excess over the threshold, in place of 0 or 1.
     """
 
     rectify: bool = False
     border: Literal["zero", "edge"] = "zero"
     temperature: float = 0.2
     smooth: bool = False
+    graded: bool = False
 
 
 def filter_responses(x: Float[Array, "h w c"], filters: Array, cells: Cells) -> Float[Array, "h w k"]:
@@ -52,7 +54,13 @@ def compete(q: Array, gamma: Array, cells: Cells) -> Array:
 
 
 def threshold(r: Array, theta: Array, cells: Cells) -> Array:
-    """Eq. 3: s = H(r − θ), a step with H(0) = 1. Its derivative is that of a sigmoid."""
+    """Eq. 3: s = H(r − θ), a step with H(0) = 1. Its derivative is that of a sigmoid.
+
+    Graded cells give max(r − θ, 0).
+    """
+    if cells.graded:
+        excess = r - theta
+        return cells.temperature * jax.nn.softplus(excess / cells.temperature) if cells.smooth else jax.nn.relu(excess)
     soft = jax.nn.sigmoid((r - theta) / cells.temperature)
     return soft if cells.smooth else (r >= theta).astype(r.dtype) + (soft - lax.stop_gradient(soft))
 

@@ -32,7 +32,8 @@ def stage(first: int, last: int, operands: Buffers, results: Buffers, work: Work
         if z == first or len(filters) > 1:
             list_taps(entry(filters, z), work.filtering)
         if z == first or len(down) > 1 or len(across) > 1:
-            find_bands(entry(down, z), entry(across, z), work.bands)
+            find_bands(entry(down, z), work.bands)
+            find_bands(entry(across, z).T, work.bands[down.shape[1] :])
         poison = shift(entry(x, z), tall, wide, work.filtering)
         for start in range(0, height * pitch, work.filtering.lanes):
             respond(start, work.filtering)

@@ -21,12 +21,12 @@ class Work(NamedTuple):
 
 
 @kernel()
-def find_bands(down: Buffer, across: Buffer, bands: Buffer) -> None:
-    for cell in range(len(bands)):
-        is_row, first, last = cell < len(down), 0, 0
-        for i in range(down.shape[1] if is_row else len(across)):
-            weight = down[cell, i] if is_row else across[i, cell - len(down)]
-            if weight > _NEGLIGIBLE_WEIGHT * np.finfo(down.dtype).eps:
+def find_bands(weights: Buffer, bands: Buffer) -> None:
+    """For each row of the weights, the first column that is not negligible, and the one after the last."""
+    for cell in range(len(weights)):
+        first, last = 0, 0
+        for i in range(weights.shape[1]):
+            if weights[cell, i] > _NEGLIGIBLE_WEIGHT * np.finfo(weights.dtype).eps:
                 first, last = first if last else i, i + 1
         bands[cell, 0], bands[cell, 1] = first, last
 

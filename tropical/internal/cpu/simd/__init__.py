@@ -6,7 +6,7 @@ Offsets count elements from the start of a contiguous array of any rank.
 
 from tropical.internal.cpu.simd._arithmetic import add_product, magnitude, raise_to, where_equal, where_greater, widen
 from tropical.internal.cpu.simd._memory import countdown, full, load, load_row, record_rises, spread_column, store
-from tropical.internal.cpu.simd._reductions import equal_lanes, largest, largest_by_row, sum_by_row
+from tropical.internal.cpu.simd._reductions import equal_lanes, largest, largest_by_row, sum_by_row, total
 from tropical.internal.cpu.simd._tile import REGISTER_BYTES, REGISTERS, Tile
 
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "spread_column",
     "store",
     "sum_by_row",
+    "total",
     "where_equal",
     "where_greater",
     "widen",

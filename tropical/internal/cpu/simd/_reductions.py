@@ -26,6 +26,19 @@ def largest(_: Context, x: types.Type) -> Intrinsic:
     return x.dtype(x), generate
 
 
+@intrinsic
+def total(_: Context, x: types.Type) -> Intrinsic:
+    """The sum of a row, in any order."""
+
+    def generate(context: BaseContext, builder: ir.IRBuilder, _: Signature, args: Sequence[ir.Value]) -> ir.Value:
+        row = row_of(builder, args[0], 0)
+        result = call_llvm(builder, "vector.reduce.fadd", row.type, row.type.element, [row.type.element(-0.0), row])
+        result.fastmath.add("reassoc")
+        return result
+
+    return x.dtype(x), generate
+
+
 def _reduce_rows(x: Tile, combine: Callable[..., ir.Value]) -> Intrinsic:
     """One row of all the rows' results, far faster than one by one. x's sides are powers of two, rows ≤ lanes."""
 

@@ -1,0 +1,1 @@
+"""Kernels for graded cells. Their filters are dense, so lanes run over features, and planes keep their channels last."""
