@@ -9,6 +9,7 @@ from sklearn.datasets import load_digits
 
 import hierarchy
 import tropical
+from experiments.demo_faces import find_and_hide
 from experiments.metrics import detection
 from experiments.progress import step
 from experiments.reports import plots
@@ -100,6 +101,8 @@ def run_demo(out: pathlib.Path, seed: int) -> None:
     feature_key, face_key, spectrum_key = jax.random.split(jax.random.key(seed), 3)
     digits, sections = load_digits(), []
     train = (np.eye(10)[digits.target].cumsum(0)[np.arange(len(digits.target)), digits.target]) <= _TEMPLATES_PER_DIGIT
+    with step("Finding a face, and hiding it"):
+        found, opening = find_and_hide()
     with step("Learning combination features"):
         images = hierarchy.resize(digits.images / 16, (64, 64))
         model, blocks = _features(feature_key, images[train])
@@ -113,9 +116,13 @@ def run_demo(out: pathlib.Path, seed: int) -> None:
         sections.append(_spectra(spectrum_key))
     with step("Drawing the page"):
         credit = (
-            "Data: the UCI optical digits, through scikit-learn, and Labeled Faces in the Wild, through scikit-image."
+            "Data: the UCI optical digits, through scikit-learn; a photograph from NASA, and Labeled Faces in the "
+            "Wild, through scikit-image. The face detector learned from Caltech Web Faces, and from scenes of Wu et "
+            "al. and the SUN database."
         )
         write_page(
-            out, "tropicortex: a short tour", [*blocks, *(block for _, part in sections for block in part), credit]
+            out,
+            "tropicortex: a short tour",
+            [*opening, *blocks, *(block for _, part in sections for block in part), credit],
         )
-    print(*(line for line, _ in sections), out, sep="\n")
+    print(found, *(line for line, _ in sections), out, sep="\n")

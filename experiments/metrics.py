@@ -1,5 +1,7 @@
 """Scores, and their uncertainty."""
 
+from collections.abc import Sequence
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -31,6 +33,34 @@ def detection(is_face: np.ndarray, scores: ArrayLike) -> Results:
         "auc": roc_auc_score(is_face, np.asarray(scores)),
         "found": rates,
         "roc": (false_alarms[corners], found[corners]),
+    }
+
+
+def box_overlaps(box: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Intersection over union, for boxes of left, top, width and height."""
+    sides = np.minimum(box[:2] + box[2:], others[:, :2] + others[:, 2:]) - np.maximum(box[:2], others[:, :2])
+    shared = np.maximum(sides, 0).prod(1)
+    return shared / (box[2:].prod() + others[:, 2:].prod(1) - shared)
+
+
+def box_precision(found: Sequence[hierarchy.Detections], truth: Sequence[np.ndarray], overlap: float = 0.3) -> Results:
+    """Pascal VOC's average precision over all points, with the counts and the curve. A second box is a false alarm."""
+    scores, hits = [], []
+    for (boxes, own_scores), true_boxes in zip(found, truth, strict=True):
+        waiting = set(range(len(true_boxes)))
+        for index in np.argsort(-own_scores, kind="stable"):
+            overlaps = box_overlaps(boxes[index], true_boxes)
+            nearest = int(overlaps.argmax()) if overlaps.max(initial=0) >= overlap else -1
+            scores.append(own_scores[index])
+            hits.append(nearest in waiting)
+            waiting.discard(nearest)
+    ranked, total = np.array(hits, bool)[np.argsort(-np.array(scores), kind="stable")], sum(map(len, truth))
+    precision = np.maximum.accumulate((ranked.cumsum() / np.arange(1, len(ranked) + 1))[::-1])[::-1][ranked]
+    return {
+        "average_precision": precision.sum() / total,
+        "found": int(ranked.sum()),
+        "false_alarms": int((~ranked).sum()),
+        "curve": (ranked.cumsum()[ranked] / total, precision),
     }
 
 

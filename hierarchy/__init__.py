@@ -7,6 +7,9 @@ from hierarchy._coding.online import learn_dictionary_online
 from hierarchy._coding.patches import learn_features, sample_patches
 from hierarchy._common.images import to_grey
 from hierarchy._detection.detect import Detections, detect
+from hierarchy._detection.faces import face_detector
+from hierarchy._detection.fit import fit_detector
+from hierarchy._detection.windows import Windows, score_windows
 from hierarchy._layers.feature_pooling import FeaturePooling, feature_pooling
 from hierarchy._layers.interface import StageLike
 from hierarchy._layers.level_cells import LevelCells
@@ -14,19 +17,25 @@ from hierarchy._layers.model import Activations, Model, activations, features
 from hierarchy._layers.paper import PaperSettings, gabor_filters, paper_model
 from hierarchy._layers.pooled_sums.definition import Cells
 from hierarchy._layers.preprocess import equalise, resize
+from hierarchy._layers.retina import Retina
 from hierarchy._layers.stage import Stage
 from hierarchy._recognition.augment import Jitter
-from hierarchy._recognition.classifier import Classifier, describe, predict, score
-from hierarchy._recognition.explain import preferred_image, saliency
+from hierarchy._recognition.classifier import Classifier, describe, log_odds, predict, score
 from hierarchy._recognition.files import load, save
 from hierarchy._recognition.fit import fit
 from hierarchy._recognition.front_end import FrontEnd
+from hierarchy._recognition.preferred import preferred_image
 from hierarchy._recognition.presets import PRESETS, Preset
+from hierarchy._recognition.saliency import saliency
 from hierarchy._recognition.structure import register_for_export as _register_for_export
 from hierarchy._recognition.structure import register_type
 from hierarchy._recognition.training import Trained, constrain, smooth, train
 from hierarchy._units import (
+    CascadeUnits,
     RadialUnits,
+    ScaledRadialUnits,
+    ScaledTanhUnit,
+    ScaledTemplates,
     TanhUnit,
     Templates,
     UnitsLike,
@@ -42,6 +51,7 @@ from tropical import internal as _internal
 __all__ = [
     "PRESETS",
     "Activations",
+    "CascadeUnits",
     "Cells",
     "Classifier",
     "Detections",
@@ -55,12 +65,17 @@ __all__ = [
     "PaperSettings",
     "Preset",
     "RadialUnits",
+    "Retina",
+    "ScaledRadialUnits",
+    "ScaledTanhUnit",
+    "ScaledTemplates",
     "Stage",
     "StageLike",
     "TanhUnit",
     "Templates",
     "Trained",
     "UnitsLike",
+    "Windows",
     "activations",
     "constrain",
     "describe",
@@ -68,9 +83,11 @@ __all__ = [
     "encode",
     "encode_convolutional",
     "equalise",
+    "face_detector",
     "feature_pooling",
     "features",
     "fit",
+    "fit_detector",
     "fit_tanh_unit",
     "gabor_filters",
     "learn_convolutional_dictionary",
@@ -78,6 +95,7 @@ __all__ = [
     "learn_dictionary_online",
     "learn_features",
     "load",
+    "log_odds",
     "nearest_template",
     "paper_model",
     "predict",
@@ -89,6 +107,7 @@ __all__ = [
     "sample_patches",
     "save",
     "score",
+    "score_windows",
     "smooth",
     "squared_distances",
     "tanh_unit",

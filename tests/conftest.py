@@ -1,6 +1,7 @@
 import gc
 import os
 import pathlib
+import sys
 
 import jax
 import pytest
@@ -66,3 +67,21 @@ def data_folder():
     if not folder:
         pytest.skip("TROPICORTEX_DATA does not name the folder of the data sets")
     return pathlib.Path(folder)
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Runs `tropicortex` in this process. Returns its standard output or, with `fails=True`, its error message."""
+    from experiments.cli import app as cli
+
+    monkeypatch.setattr(cli, "_keep_compiled_code", lambda: None)
+
+    def run(*arguments, fails=False):
+        monkeypatch.setattr(sys, "argv", ["tropicortex", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        out, err = capsys.readouterr()
+        assert bool(stop.value.code) == fails, err
+        return err if fails else out
+
+    return run

@@ -34,6 +34,12 @@ def detector():
         return jax.device_get(hierarchy.load(ROOT / "tests/hierarchy/version-1/radial.safetensors"))
 
 
+@functools.cache
+def faces():
+    with jax.ensure_compile_time_eval():
+        return jax.device_get(hierarchy.face_detector())
+
+
 FUNCTIONS = {
     "matmul": (lambda a: tropical.matmul(a, a), A),
     "one product, split by rows": (lambda rows: tropical.matmul(rows, A[0]), A.reshape(-1, 13)),
@@ -48,6 +54,7 @@ ACROSS_PROCESSES = ["matmul", "one product, split by rows", "spectrum", "feature
 NEED_CARE_ON_EXPLICIT_AXES = {
     "gradient of vmap": (jax.grad(lambda a: jax.vmap(tropical.cycle_time)(a).bias.clip(-9).sum()), A),
     "activations": (lambda x: hierarchy.activations(detector().model, jax.vmap(hierarchy.equalise)(x)).c1, IMAGES),
+    "score_windows": (lambda x: hierarchy.score_windows(faces(), x, "face").log_odds, IMAGES),
     "nearest_template": (lambda x: hierarchy.nearest_template(ROWS[:, 0], x), ROWS),
     "gradient of encode": (jax.grad(lambda x: hierarchy.encode(ROWS[:3, 0], x).codes.sum()), ROWS),
 }

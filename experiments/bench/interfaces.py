@@ -70,6 +70,6 @@ def commands() -> Iterator[Case]:
             "predict, 72000 files": f"predict model {'many ' * 10} -o out.csv",
             "features, 7200 files": "features model many -o out.npz",
             "features, 72000 files": f"features model {'many ' * 10} -o out.npz",
-            "detect, 512×512": "detect model photo.png --label 0 -o found",
+            "detect faces, 512×512": "detect faces photo.png -o found",
         }.items():
             yield Case(f"tropicortex {title}", functools.partial(_run, folder, *line.split()), (), {})

@@ -34,6 +34,7 @@ def _cases(n: int, dtype: DTypeLike) -> Iterator[Case]:
     graph = tropical.Graph(source, target, uniform(40 * n, dtype=dtype))
     dictionary, count = coil_dictionary().astype(dtype), -(-n // 10)
     model, images = hierarchy.paper_model(dictionary), (crops(count) + uniform(count, 64, 64, dtype=dtype)) / 256
+    graded = jax.tree.map(lambda x: x.astype(dtype), hierarchy.face_detector().model)
     calls = {
         "matmul": (tropical.matmul, a, b),
         "matmul_with_argmax": (tropical.matmul_with_argmax, a, b),
@@ -49,6 +50,8 @@ def _cases(n: int, dtype: DTypeLike) -> Iterator[Case]:
     inexact = {
         "features": (hierarchy.features, model, images),
         "gradient of features": (gradient_of(hierarchy.features, (1,)), model, images),
+        "graded features": (hierarchy.features, graded, images),
+        "gradient of graded features": (gradient_of(hierarchy.features, (1,)), graded, images),
         "encode": (_objective, dictionary.reshape(100, -1), c1_patches(n).astype(dtype)),
     }
     for name, call in (calls | inexact).items():

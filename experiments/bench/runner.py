@@ -7,14 +7,24 @@ from typing import Any
 
 import jax
 
-from experiments.bench import accelerator, algebra, gradients, interfaces, kernels, recognition, spectral, vision
+from experiments.bench import (
+    accelerator,
+    algebra,
+    detection,
+    gradients,
+    interfaces,
+    kernels,
+    recognition,
+    spectral,
+    vision,
+)
 from experiments.bench.cases import Case, Peer, timed
 from experiments.reports.pages import environment, write_json
 
 _MAIN = (
     *(algebra.product, algebra.closure, algebra.algebra),
     *(spectral.cycles, spectral.spectra, spectral.graphs, spectral.pca),
-    *(vision.coding, vision.features, accelerator.accelerator),
+    *(vision.coding, vision.features, detection.detection, accelerator.accelerator),
 )
 _ON_REQUEST = (
     *(spectral.hard, spectral.huge, spectral.structured, kernels.kernels, kernels.float64, gradients.gradients),

@@ -29,7 +29,7 @@ Decimal = enum.StrEnum("Decimal", "point comma")
 Labels = enum.StrEnum("Labels", "none rows columns both")
 
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
-ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `tropicortex fit`.")]
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file, or faces for the face detector.")]
 Images = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Images, and folders to search for them.")]
 DecimalOption = Annotated[Decimal | None, typer.Option(help="The decimal mark, where the file leaves it open.")]
 LabelsOption = Annotated[Labels | None, typer.Option(help="What has labels, where the file leaves it open.")]
@@ -108,6 +108,22 @@ def fit(
 
 
 @app.command()
+def fit_detector(
+    crops: Annotated[Path, typer.Argument(help="A folder of images that each frame the object.")],
+    backgrounds: Annotated[Path, typer.Argument(help="A folder of photographs without the object.")],
+    out: Annotated[Path, _output("The model file to write.")],
+    label: Annotated[str | None, typer.Option(help="The object's name. By default, that of its folder.")] = None,
+    steps: Annotated[int | None, typer.Option(min=1, help="Updates. By default, more for more crops.")] = None,
+    seed: Seed = 0,
+) -> None:
+    """Learn a detector of your own object, with hard negatives from the backgrounds."""
+    from experiments.cli.detect import fit_detector
+
+    _keep_compiled_code()
+    fit_detector(crops, backgrounds, out, label, steps, seed)
+
+
+@app.command()
 def predict(model: ModelFile, paths: Images, out: Annotated[Path, _output("The CSV file to write.")]) -> None:
     """Classify images, as rows of path, label and score."""
     from experiments.cli.images import predict
@@ -137,7 +153,7 @@ def detect(
     out: Annotated[Path, _output("The folder for boxes.csv and the annotated pictures.")],
     label: Annotated[str | None, typer.Option(help="The class to find, if the names do not show it.")] = None,
     threshold: Annotated[float | None, typer.Option(min=0, max=1, help="The least probability of a box.")] = None,
-    min_size: Annotated[int | None, typer.Option(min=8, help="The side of the smallest window, in pixels.")] = None,
+    min_size: Annotated[int | None, typer.Option(min=8, help="The smallest window's side, in pixels.")] = None,
 ) -> None:
     """Find faces, or another class, in whole photographs."""
     from experiments.cli.detect import detect

@@ -36,8 +36,13 @@ def fit(folder: pathlib.Path, out: pathlib.Path, preset: str, seed: int) -> None
     print(f"{out}: {preset}, {len(set(labels))} classes, from {len(files)} {kind} images")
 
 
+def _load(path: pathlib.Path) -> hierarchy.Classifier | hierarchy.Model:
+    """The word "faces" names the shipped detector, unless a file has that name."""
+    return hierarchy.face_detector() if str(path) == "faces" and not path.is_file() else hierarchy.load(path)
+
+
 def load_classifier(path: pathlib.Path) -> hierarchy.Classifier:
-    classifier = hierarchy.load(path)
+    classifier = _load(path)
     if not isinstance(classifier, hierarchy.Classifier):
         raise ValueError(f"{path} holds a bare model, which has no classes. Make a classifier with `tropicortex fit`.")
     return classifier
@@ -81,7 +86,7 @@ def _model_inputs(model: hierarchy.Model, files: Sequence[pathlib.Path], side: i
 
 
 def features(path: pathlib.Path, paths: Sequence[pathlib.Path], out: pathlib.Path, side: int | None) -> None:
-    model, files = hierarchy.load(path), list_images(paths)
+    model, files = _load(path), list_images(paths)
     refuse_to_overwrite([out], [path, *files])
     if isinstance(model, hierarchy.Model):
         rows = map_images(lambda x: hierarchy.features(model, x), _model_inputs(model, files, side), len(files))

@@ -1,6 +1,20 @@
 """The data sets of the experiments: where they come from, and how they are read."""
 
-from experiments.datasets.loaders import SIZE, Data, caltech, cbcl, coil20, coil100, faces, orl
+from experiments.datasets.loaders import SIZE, Data, FaceScenes, caltech, cbcl, coil20, coil100, face_scenes, faces, orl
 from experiments.datasets.sources import CALTECH_SETS, SOURCES, locate
 
-__all__ = ["CALTECH_SETS", "SIZE", "SOURCES", "Data", "caltech", "cbcl", "coil20", "coil100", "faces", "locate", "orl"]
+__all__ = [
+    "CALTECH_SETS",
+    "SIZE",
+    "SOURCES",
+    "Data",
+    "FaceScenes",
+    "caltech",
+    "cbcl",
+    "coil20",
+    "coil100",
+    "face_scenes",
+    "faces",
+    "locate",
+    "orl",
+]

@@ -4,13 +4,14 @@ import hashlib
 import io
 import pathlib
 import re
+import zipfile
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from experiments.datasets.archives import image_members
-from experiments.datasets.sources import CALTECH_SETS, SOURCES, locate
+from experiments.datasets.sources import SOURCES, locate
 from experiments.progress import track
 from hierarchy.io import conform, read_image
 
@@ -113,11 +114,15 @@ def _by_folder(data: Data) -> dict[str | int, list[np.ndarray]]:
     return groups
 
 
+def _grey_levels(image: np.ndarray) -> np.ndarray:
+    return np.round(conform(image) * 255).astype(np.uint8)
+
+
 def caltech(path: pathlib.Path | None) -> Data:
     """A list of grey uint8 images for each of the five sets and for "background"."""
-    path, folders = locate("caltech", path), [*CALTECH_SETS.values(), "background"]
+    path, folders = locate("caltech", path), SOURCES["caltech"].folders
     pattern = f"({'|'.join(folders)})/([^/]+)"
-    data = _read(path, pattern, "the Caltech sets", lambda image: np.round(conform(image) * 255).astype(np.uint8))
+    data = _read(path, pattern, "the Caltech sets", _grey_levels)
     groups = _by_folder(data)
     if missing := [folder for folder in folders if len(groups.get(folder, [])) < 4]:
         raise ValueError(f"{path} needs a subfolder of images for each Caltech set, and lacks {', '.join(missing)}.")
@@ -131,3 +136,32 @@ def faces(path: pathlib.Path | None, size: tuple[int, int] = (112, 92)) -> Data:
     if {folder.rpartition("/")[2] for folder in map(str, groups)} == {f"s{person}" for person in range(1, 41)}:
         data = data._replace(credit=f"ORL, from {SOURCES['orl'].credit}")
     return data._replace(content=[np.array(images) for images in groups.values()])
+
+
+class FaceScenes(NamedTuple):
+    """Crops of `faces` in [0, 1], and grey uint8 `scenes` without faces, to train on. `photographs` are to validate on,
+    and each has (faces, 4) `boxes` of left, top, width and height."""
+
+    faces: np.ndarray
+    scenes: list[np.ndarray]
+    photographs: list[np.ndarray]
+    boxes: list[np.ndarray]
+
+
+def face_scenes(path: pathlib.Path | None) -> Data:
+    """`FaceScenes`, from a zip archive or a folder. Lines of mit-cmu/boxes.txt are name, left, top, right, bottom."""
+    path, source = locate("face_scenes", path), SOURCES["face_scenes"]
+    data = _read(path, f"({'|'.join(source.folders)})/([^/]+)", source.title, _grey_levels)
+    groups, listing = _by_folder(data), (path if path.is_dir() else zipfile.Path(path)) / "mit-cmu" / "boxes.txt"
+    if set(groups) != set(source.folders) or not listing.is_file():
+        raise ValueError(f"{path} needs images in each of {', '.join(source.folders)}, and the file mit-cmu/boxes.txt.")
+    corners: dict[str, list[list[str]]] = {str(name): [] for folder, name in data.content if folder == "mit-cmu"}
+    for line in filter(None, map(str.split, listing.read_text("utf-8-sig").splitlines())):
+        name = line[0].rpartition(".")[0]
+        if len(line) != 5 or name not in corners:
+            raise ValueError(f"{listing} should name a photograph and four corners, but has the line {' '.join(line)}.")
+        corners[name].append(line[1:])
+    boxes = [np.array(own, float).reshape(-1, 4) for own in corners.values()]
+    boxes = [np.c_[own[:, :2], own[:, 2:] - own[:, :2]] for own in boxes]
+    crops = np.array([conform(face, (36, 36)) for face in groups["faces"]])
+    return data._replace(content=FaceScenes(crops, groups["scenes"], groups["mit-cmu"], boxes))

@@ -31,6 +31,7 @@ class Source(NamedTuple):
     names: tuple[str, ...]
     url: str | None = None
     sha256: str | None = None
+    folders: tuple[str, ...] = ()  # what to ask the user for, where there is no address
 
 
 SOURCES = {
@@ -61,7 +62,17 @@ SOURCES = {
         "http://www.ai.mit.edu/courses/6.899/lectures/faces.tar.gz",
     ),
     "caltech": Source(
-        "the Caltech sets", "Caltech Computational Vision group", ("caltech-small.zip", "caltech", "caltech-small")
+        "the Caltech sets",
+        "Caltech Computational Vision group",
+        ("caltech-small.zip", "caltech", "caltech-small"),
+        folders=(*CALTECH_SETS.values(), "background"),
+    ),
+    "face_scenes": Source(
+        "the faces and scenes",
+        "Caltech Web Faces; Wu et al. and the SUN database; and MIT+CMU, of Sung and Poggio and of Rowley, Baluja and "
+        "Kanade; as prepared for Brown University's computer vision course",
+        ("face-scenes.zip", "face-scenes"),
+        folders=("faces", "scenes", "mit-cmu"),
     ),
 }
 
@@ -85,7 +96,7 @@ def _fetch(source: Source) -> pathlib.Path:
     """A temporary copy, which lasts until the process ends."""
     advice = f"and pass it with --data. It is {source.title}, from {source.credit}."
     if source.url is None:
-        folders = ", ".join([*CALTECH_SETS.values(), "background"])
+        folders = ", ".join(source.folders)
         raise ValueError(f"There is no address to download from. Get a folder with the subfolders {folders}, {advice}")
     pooch.get_logger().setLevel("ERROR")
     folder = tempfile.mkdtemp(prefix="tropicortex-")

@@ -95,18 +95,12 @@ def polynomial_svm(train: np.ndarray, is_face: np.ndarray, test: np.ndarray, con
     return scores(train, is_face, test, degree, cost), {"degree": degree, "cost": cost}
 
 
-def log_odds(detector: hierarchy.Classifier, images: np.ndarray, label: str | bool) -> np.ndarray:
-    """For one of two classes."""
-    logits, index = np.asarray(hierarchy.score(detector, images)), detector.classes.index(label)
-    return logits[:, index] - logits[:, 1 - index]
-
-
 def run(key: Array, data: dict[str, tuple[np.ndarray, np.ndarray]], config: Config) -> Results:
     (train, is_face), (test, truth) = data["train"], data["test"]
     dictionary = config.read_dictionary()
     with step("Training and testing the unit"):
         detectors, decay = core(key, train, dictionary, tuple(is_face.tolist()), config)
-        scores = {name: log_odds(detector, test, "face") for name, detector in detectors.items()}
+        scores = {name: np.asarray(hierarchy.log_odds(detector, test, "face")) for name, detector in detectors.items()}
     scores["svm"], chosen = polynomial_svm(train, is_face, test, config)
     order = np.argsort(scores["unit"])
     hardest = {"Missed": test[order[truth[order]][:12]], "Alarms": test[order[~truth[order]][::-1][:12]]}

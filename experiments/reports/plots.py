@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, FancyArrowPatch
@@ -52,6 +53,16 @@ def roc_curves(lines: Mapping[str, tuple[ArrayLike, ArrayLike]]) -> Figure:
     return figure
 
 
+def precision_curves(lines: Mapping[str, tuple[ArrayLike, ArrayLike]]) -> Figure:
+    figure, [[axes]] = canvas(6.5, 4)
+    for name, (recall, precision) in lines.items():
+        axes.step(100 * np.asarray(recall), 100 * np.asarray(precision), label=name)
+    axes.set(xlabel="Faces found (%)", ylabel="Boxes that are right (%)", xlim=(50, 100), ylim=(0, 102))
+    axes.grid(alpha=0.3)
+    axes.legend(loc="lower left")
+    return figure
+
+
 def picture_rows(rows: Mapping[str, Sequence[Numbers] | Numbers], side: float | None = None) -> Figure:
     """A labelled row of pictures in [0, 1] for each entry."""
     columns = max(map(len, rows.values()))
@@ -65,6 +76,21 @@ def picture_rows(rows: Mapping[str, Sequence[Numbers] | Numbers], side: float | 
             axes.imshow(np.clip(picture, 0, 1), cmap="gray", vmin=0, vmax=1, interpolation="nearest")
             axes.set(xticks=[], yticks=[])
     return figure
+
+
+def titled_pictures(pictures: Mapping[str, np.ndarray]) -> Figure:
+    """One row of pictures in [0, 1]."""
+    figure = picture_rows({"": list(pictures.values())}, side=2.6)
+    for axes, title in zip(figure.axes, pictures, strict=True):
+        axes.set_title(title, fontsize=10)
+    return figure
+
+
+def heat_over(photo: np.ndarray, heat: np.ndarray) -> np.ndarray:
+    """A colour photograph in dim grey, which glows where the nonnegative `heat` is high."""
+    level = np.clip(heat / (np.quantile(heat[heat > 0], 0.995) if heat.any() else 1), 0, 1)
+    cover = np.minimum(2 * level, 0.9)[..., None]
+    return (1 - cover) * 0.6 * photo.mean(-1, keepdims=True) + cover * colormaps["autumn"](level)[..., :3]
 
 
 def layers(image: Numbers, activations: hierarchy.Activations) -> Figure:

@@ -15,7 +15,6 @@ import hierarchy
 from experiments import datasets
 from experiments.experiment import Input, Results
 from experiments.metrics import detection
-from experiments.papers.cbcl import log_odds
 from experiments.papers.orl import random_split
 from experiments.papers.protocol import split_views
 from experiments.progress import track
@@ -111,7 +110,7 @@ def run(key: Array, data: tuple[np.ndarray, np.ndarray, dict, dict], config: Con
             task: np.mean([_accuracy(key, recognizers[name], *x) for x in splits()]) for task, splits in tasks.items()
         }
         (train, is_face), (test, truth) = cbcl["train"], cbcl["test"]
-        found = detection(truth, log_odds(hierarchy.fit(key, train, is_face, detectors[name]), test, True))
+        found = detection(truth, hierarchy.log_odds(hierarchy.fit(key, train, is_face, detectors[name]), test, True))
         scores[name] |= {"CBCL AUC": 100 * found["auc"], "CBCL at 1%": found["found"]["1%"]}
     scores["A linear SVM on HOG"] = {
         "Photographs": np.mean([_hog_accuracy(*split) for split in tasks["Photographs"]()])

@@ -16,14 +16,22 @@ Plane = TypeVar("Plane", Array, np.ndarray)
 _LOWEST_PIXEL, _HIGHEST_PIXEL = -1, 2  # leaves room for gradient steps, but catches levels of 0 to 255
 
 
-def as_images(images: ArrayLike, colour: bool) -> Numbers:
+def as_images(images: ArrayLike, colour: bool | None) -> Numbers:
     """Checks the shape, the dtype and the range of the pixels. A traced image that is out of range becomes NaN.
 
     This is for what users pass in. Standardising, enlarging and noise may take pixels out of range on the way.
+    Where `colour` is None, a last axis of 3 means colour.
     """
     if not isinstance(images, jax.Array | np.ndarray):
         images = _stack(images)
     shape = images.shape
+    if colour is None:
+        if len(shape) < 2 or shape[-1] == 4 or (len(shape) > 2 and shape[-1] == 1):
+            raise ValueError(
+                f"Expected grey (..., height, width) or colour (..., height, width, 3), got {shape}. "
+                "Drop any transparency, or a channel axis of length 1."
+            )
+        colour = shape[-1] == 3
     if colour and (len(shape) < 3 or shape[-1] != 3):
         raise ValueError(f"This model takes colour images of shape (..., height, width, 3), got {shape}.")
     if not colour and (len(shape) < 2 or shape[-1] in (3, 4) or (len(shape) > 2 and shape[-1] == 1)):
@@ -96,3 +104,17 @@ def to_grey(images: ArrayLike) -> Array:
         0.299
     """
     return grey_pixels(as_images(images, colour=True))
+
+
+def as_grey(images: ArrayLike) -> Numbers:
+    """`as_images` for grey or colour images, and the luma of the latter."""
+    images = as_images(images, None)
+    return grey_pixels(images) if images.shape[-1] == 3 else images
+
+
+def grey_on_host(image: Numbers) -> np.ndarray:
+    """One checked image, grey or colour, as grey float32. It compiles nothing."""
+    image = np.asarray(image)
+    white = np.float32(np.iinfo(image.dtype).max if image.dtype.kind == "u" else 1)
+    planes = (plane.astype(np.float32) / white for plane in np.moveaxis(np.atleast_3d(image), -1, 0))
+    return luma(*planes) if image.ndim == 3 else next(planes)

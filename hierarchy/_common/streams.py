@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from jax import Array
@@ -48,3 +49,12 @@ def map_images(
 def map_array(function: Callable[[np.ndarray], Array], images: np.ndarray) -> np.ndarray:
     """`map_images` from an array to an array."""
     return np.stack(list(map_images(function, images, len(images))))
+
+
+def one_ahead(arrays: Iterator[Array]) -> Iterator[Array]:
+    """The same arrays, with the next one made on another thread while this one is in use."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, arrays, None)
+        while (array := coming.result()) is not None:
+            coming = pool.submit(next, arrays, None)
+            yield array

@@ -1,33 +1,16 @@
 """Finding a class in a whole photograph, over positions and scales."""
 
-import itertools
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from hierarchy._common.images import as_images, grey_pixels, to_unit_range
-from hierarchy._layers.level_cells import STRIDE
-from hierarchy._layers.preprocess import standardise_pixels
-from hierarchy._recognition.classifier import (
-    Classifier,
-    Label,
-    check_classifier,
-    class_index,
-    logits_of,
-    margin,
-    score_pixels,
-)
-from hierarchy._recognition.front_end import SIDE, enlarge, planes
+from hierarchy._common.images import as_images, grey_on_host
+from hierarchy._detection import cut_windows, shared_layers
+from hierarchy._detection.overlaps import suppress_overlaps
+from hierarchy._detection.windows import smallest_window
+from hierarchy._recognition.classifier import Classifier, Label, check_classifier, class_index
 from tropical.internal import ArrayLike, check_scalar
-
-_TILE_WINDOWS = 4  # a tile is this many windows wide, so that every scale runs the same compiled code
-_SCALE_STEP = 2**0.25
-_CANDIDATES = 128
-_WINDOWS_PER_CANDIDATE = 200
-_OVERLAP = 0.3
 
 
 class Detections(NamedTuple):
@@ -37,116 +20,66 @@ class Detections(NamedTuple):
     scores: np.ndarray
 
 
-def _crop(image: Array, box: Array, size: tuple[int, int]) -> Array:
-    """The square (left, top, side) of (H, W, ...) at `size`."""
-    scale = jnp.array(size, image.dtype) / box[2]
-    shape = (*size, *image.shape[2:])
-    return jax.image.scale_and_translate(
-        image, shape, (0, 1), scale, -box[1::-1] * scale, "linear", precision="highest"
-    )
+class _Habits(NamedTuple):
+    threshold: float
+    overlap: float
+    of_smaller: bool
 
 
-def _normalise_locally(classifier: Classifier, tile: Array) -> Array:
-    """Overlapping windows cannot each have their own normalisation, so each pixel gets that of the window around it."""
-    if classifier.normalisation == "none":
-        return tile if classifier.model.colour else tile[..., None]
-    grey, places = grey_pixels(tile) if classifier.model.colour else tile, jnp.arange(len(tile))
-    near = (jnp.abs(places[:, None] - places[None]) <= SIDE // 2).astype(grey.dtype)
-    near /= near.sum(1, keepdims=True)
-    mean, square = (jnp.einsum("iy,yx,jx->ij", near, x, near, precision="highest") for x in (grey, grey**2))
-    return standardise_pixels(grey, mean, jnp.maximum(square - mean**2, 0))[..., None]
-
-
-@jax.jit(static_argnums=3)
-def _scan_tile(classifier: Classifier, image: Array, box: Array, index: int) -> Array:
-    """The log odds of every window of a tile, from one pass of the layers over it."""
-    tile = _crop(image, box, (_TILE_WINDOWS * classifier.size[0], _TILE_WINDOWS * classifier.size[1]))
-    tile = enlarge(classifier.front_end, tile, _TILE_WINDOWS)
-    maps, cells = planes(classifier.front_end, _normalise_locally(classifier, tile)), SIDE // STRIDE
-    if maps.shape[:2] != (_TILE_WINDOWS * cells,) * 2:
-        raise ValueError(f"detect needs stages that pool {STRIDE}×{STRIDE} pixels into one cell, as the paper's do.")
-    spans = np.arange(len(maps) - cells + 1)[:, None] + np.arange(cells)
-    return margin(logits_of(classifier, maps[spans[:, None, :, None], spans[None, :, None, :]]), index)
-
-
-@jax.jit(static_argnums=3)
-def _rescore(classifier: Classifier, image: Array, boxes: Array, index: int) -> Array:
-    crops = jax.lax.map(lambda box: _crop(image, box, classifier.size), boxes, batch_size=16)
-    return margin(score_pixels(classifier, crops), index)
-
-
-def _scan(classifier: Classifier, image: Array, height: int, width: int, side: float, index: int) -> np.ndarray:
-    """Rows of (left, top, side, log odds) for the windows of one size."""
-    step = side * STRIDE / SIDE
-    offsets = step * np.arange((_TILE_WINDOWS - 1) * SIDE // STRIDE + 1)
-    corners = (np.arange(0, length - side + 1e-6, len(offsets) * step) for length in (width, height))
-    found = []
-    for left, top in itertools.product(*corners):
-        odds = _scan_tile(classifier, image, np.array([left, top, _TILE_WINDOWS * side], np.float32), index)
-        x, y = np.meshgrid(left + offsets, top + offsets)
-        inside = (x + side <= width + 1e-6) & (y + side <= height + 1e-6)
-        found.append(np.stack([x, y, np.full_like(x, side), np.asarray(odds)], -1)[inside])
-    return np.concatenate(found)
-
-
-def suppress_overlaps(boxes: np.ndarray, scores: np.ndarray) -> list[int]:
-    """The best of each cluster of squares (left, top, side). A square inside a better one goes too."""
-    kept, waiting = [], np.argsort(-scores, kind="stable")
-    while len(waiting):
-        best, rest = boxes[waiting[0]], boxes[waiting]
-        shared = np.minimum(best[:2] + best[2], rest[:, :2] + rest[:, 2:]) - np.maximum(best[:2], rest[:, :2])
-        kept.append(int(waiting[0]))
-        waiting = waiting[np.maximum(shared, 0).prod(1) < _OVERLAP * np.minimum(best[2], rest[:, 2]) ** 2]
-    return kept
+# A classifier from `fit` has seen few backgrounds, and so is sure of itself far too soon.
+_OF_DETECTORS, _OF_CLASSIFIERS = _Habits(0.5, 0.22, False), _Habits(0.99, 0.3, True)
 
 
 def detect(
-    classifier: Classifier, image: ArrayLike, label: Label, *, threshold: float = 0.99, min_size: float | None = None
+    classifier: Classifier,
+    image: ArrayLike,
+    label: Label,
+    *,
+    threshold: float | None = None,
+    min_size: float | None = None,
 ) -> Detections:
-    """The square windows of one image in which `label` has a probability of at least `threshold`. It runs on the host.
+    """The windows of one image in which `label` has a probability of at least `threshold`. It runs on the host.
 
-    The layers run once for each scale and all windows share them. That only ranks the windows: the best are cut out
-    and scored exactly, as by `score`, and then overlaps are suppressed.
+    The scores are the sigmoids of those of `score_windows`. Of windows that overlap, only the best is reported.
 
     Args:
-        classifier: From `fit` or `load`.
-        image: (H, W), or (H, W, 3) for a colour model.
+        classifier: From `face_detector` or `fit_detector`. One from `fit` works too, but far more slowly, and only
+            its most promising windows are scored.
+        image: (H, W) or (H, W, 3): uint8, uint16, or floats in [0, 1]. A classifier from `fit` needs its own kind.
         label: One of `classifier.classes`.
-        threshold: From 0 to 1.
-        min_size: The side of the smallest window. By default, the larger of the classifier's resolution and a twentieth
-            of the image's shorter side.
+        threshold: From 0 to 1. By default 0.5, and 0.99 for a classifier from `fit`.
+        min_size: The shorter side of the smallest window, in pixels. By default, the larger of the classifier's
+            resolution and a fortieth of the image's shorter side, or a twentieth for a classifier from `fit`.
 
     Example:
-        >>> bars = np.stack([np.eye(16), np.eye(16)[::-1], np.ones((16, 16))])
-        >>> classifier = hierarchy.fit(jax.random.key(0), bars, ["down", "up", "blank"], preset="paper")
-        >>> hierarchy.detect(classifier, np.eye(16), "down").boxes.tolist()
-        [[0.0, 0.0, 16.0, 16.0]]
+        >>> import skimage.data
+        >>> boxes, scores = hierarchy.detect(hierarchy.face_detector(), skimage.data.astronaut(), "face")
+        >>> len(boxes), bool(scores[0] > 0.99)
+        (1, True)
     """
     check_classifier(classifier)
+    if any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves((classifier, image, threshold))):
+        raise TypeError("detect runs on the host, outside jit, vmap and grad. Inside them, use score_windows.")
+    is_detector, index = shared_layers.is_detector(classifier), class_index(classifier, label)
+    habits = _OF_DETECTORS if is_detector else _OF_CLASSIFIERS
+    threshold = habits.threshold if threshold is None else threshold
     check_scalar(threshold, "threshold")
-    colour, index = classifier.model.colour, class_index(classifier, label)
-    image = as_images(image, colour)
-    if image.ndim != 2 + colour or threshold > 1:
+    if is_detector and index:
+        raise ValueError(f"This detector finds {classifier.classes[0]!r}. {label!r} is its name for all the rest.")
+    image = np.asarray(as_images(image, None if is_detector else classifier.model.colour))
+    if image.ndim != 2 + (image.shape[-1] == 3) or threshold > 1:
         raise ValueError(f"Expected one image and a threshold from 0 to 1, got shape {image.shape} and {threshold}.")
-    height, width = image.shape[:2]
-    smallest = max(*classifier.size, min(height, width) / 20) if min_size is None else min_size
-    check_scalar(smallest, "min_size", positive=True)
-    sides = itertools.takewhile(
-        lambda side: side <= min(height, width), (smallest * _SCALE_STEP**k for k in itertools.count())
-    )
-
-    # Photographs of about the same size share their compiled code.
-    margins = [(0, -height % 128), (0, -width % 128), (0, 0)][: image.ndim]
-    padded = to_unit_range(jnp.asarray(np.pad(image, margins, "edge")))
-    windows = np.concatenate(
-        [np.zeros((0, 4)), *(_scan(classifier, padded, height, width, side, index) for side in sides)]
-    )
-    batches = -(-len(windows) // (_CANDIDATES * _WINDOWS_PER_CANDIDATE)) + 1
-    boxes = windows[np.argsort(-windows[:, 3])[: batches * _CANDIDATES], :3]
-    filled = np.resize(boxes, (batches, _CANDIDATES, 3)).astype(np.float32)
-    odds = np.concatenate([_rescore(classifier, padded, batch, index) for batch in filled])[: len(boxes)]
-    if np.isnan(windows).any() or np.isnan(odds).any():
+    min_size = smallest_window(classifier, image.shape[0], image.shape[1], min_size)
+    with np.errstate(divide="ignore"):
+        floor = float(np.log(threshold) - np.log1p(-threshold)) - 1e-3  # rounding is settled below
+    if is_detector:
+        layout = shared_layers.layout_for(classifier, image.shape[0], image.shape[1], min_size)
+        boxes, odds = shared_layers.search(classifier, grey_on_host(image), layout, min(floor, 36))
+    else:
+        boxes, odds = cut_windows.search(classifier, image, min_size, index)
+    if np.isnan(odds).any():
         raise ValueError("The classifier scores some windows as NaN. Its parameters are invalid, or hold NaN.")
     scores = np.exp(-np.logaddexp(0, -odds.astype(float)))
-    kept = [best for best in suppress_overlaps(boxes, odds) if scores[best] >= threshold]
-    return Detections(boxes[kept][:, [0, 1, 2, 2]], scores[kept])
+    boxes, odds, scores = (x[scores >= threshold] for x in (boxes, odds, scores))
+    kept = suppress_overlaps(boxes, odds, habits.overlap, habits.of_smaller)
+    return Detections(boxes[kept], scores[kept])

@@ -12,6 +12,7 @@ from jaxtyping import Float
 from hierarchy._common.arrays import static
 from hierarchy._common.images import as_images, grey_pixels, to_unit_range
 from hierarchy._layers.interface import StageLike
+from hierarchy._layers.pooled_sums.definition import Cells
 from hierarchy._layers.stage import Stage
 from tropical.internal import SHARED, ArrayLike, Implementation, batched, check_implementation
 
@@ -35,9 +36,9 @@ class Model:
         """This model with more stages on top."""
         return dataclasses.replace(self, stages=(*self.stages, *stages))
 
-    def is_smooth(self) -> bool:
-        """Whether it is a result of `smooth`."""
-        return next((stage.cells.smooth for stage in self.stages if isinstance(stage, Stage)), False)
+    def first_cells(self) -> Cells:
+        """Those of its first `Stage`, which tell whether it is a result of `smooth`."""
+        return next((stage.cells for stage in self.stages if isinstance(stage, Stage)), Cells())
 
 
 class Activations(NamedTuple):

@@ -11,10 +11,11 @@ from jax import Array, lax
 from hierarchy._common.arrays import dot
 from hierarchy._common.checks import nan_unless
 from hierarchy._common.images import as_images, to_unit_range
+from hierarchy._layers.pooled_sums.definition import Cells
 from tropical.internal import SHARED, ArrayLike, anywhere, as_count, batched, in_chunks
 
 _LEVELS = 256
-_SMOOTH_LEVELS = 16
+_BROAD_LEVELS, _SMOOTH_LEVELS = 16, 48  # of the surrogate derivative, and of the smooth mode
 _CROWDED = 1 / 32  # the share of pixels between two 8-bit levels above which they have to be sorted
 _ROUNDING = 4  # pixels within this many eps are ties, as in a flat region that has been resized
 
@@ -50,6 +51,12 @@ def resize(images: ArrayLike, size: tuple[int, int], colour: bool = False) -> Ar
     """
     height, width = (as_count(side, "size", 1) for side in size)
     return _resize(as_images(images, colour), (height, width), colour)
+
+
+def gaussian_resampling(size: int, length: int, blur: Array | float) -> Array:
+    """(size, length) weights that blur an axis of `length` pixels by that many, and take it to `size`."""
+    places = (jnp.arange(size, dtype=jnp.float32) + 0.5) * length / size - 0.5
+    return jax.nn.softmax(-0.5 * ((places[:, None] - jnp.arange(length, dtype=jnp.float32)[None]) / blur) ** 2)
 
 
 def _shares_below(counts: Array) -> Array:
@@ -94,14 +101,18 @@ def _midranks_at_any_contrast(pixels: Array, weights: Array) -> Array:
     )
 
 
-@jax.checkpoint  # the gradient would otherwise keep every bin of every pixel
-def _smooth_ranks(pixels: Array, weights: Array) -> Array:
+def _soft_ranks(levels: int, pixels: Array, weights: Array) -> Array:
     """The same with a few overlapping Gaussian bins."""
-    position, centres = pixels * (_SMOOTH_LEVELS - 1), jnp.arange(_SMOOTH_LEVELS, dtype=pixels.dtype)
-    nearest = lax.stop_gradient(position - jnp.clip(jnp.round(position), 0, _SMOOTH_LEVELS - 1)) ** 2
+    position, centres = pixels * (levels - 1), jnp.arange(levels, dtype=pixels.dtype)
+    nearest = lax.stop_gradient(position - jnp.clip(jnp.round(position), 0, levels - 1)) ** 2
     closeness = jnp.exp(nearest[None] - (position[None] - centres[:, None]) ** 2)
     total = dot(jnp.ones_like(centres), closeness)
     return dot(_shares_below(dot(closeness, weights / total)), closeness) / total
+
+
+# The gradient would otherwise keep every bin of every pixel.
+_broad_ranks = jax.checkpoint(functools.partial(_soft_ranks, _BROAD_LEVELS))
+_smooth_ranks = jax.checkpoint(functools.partial(_soft_ranks, _SMOOTH_LEVELS))
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
@@ -111,7 +122,7 @@ def _ranks(pixels: Array, weights: Array, method: _Ranking) -> Array:
 
 @_ranks.defjvp
 def _ranks_jvp(method: _Ranking, primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
-    return _ranks(*primals, method), jax.jvp(_smooth_ranks, primals, tangents)[1]
+    return _ranks(*primals, method), jax.jvp(_broad_ranks, primals, tangents)[1]
 
 
 @jax.jit(static_argnums=2)
@@ -121,17 +132,19 @@ def _rank_images(images: Array, mask: Array | None, method: _Ranking) -> Array:
     weights = inside.astype(dtype).ravel()
 
     def ranks(pixels: Array) -> Array:
-        if pixels.dtype == jnp.uint8 and method is not _smooth_ranks:
+        if method in (_broad_ranks, _smooth_ranks):
+            return method(to_unit_range(pixels), weights) * weights
+        if pixels.dtype == jnp.uint8:
             return _midranks_of_levels(pixels, weights) * weights
         return _ranks(to_unit_range(pixels), weights, method) * weights
 
     rows = images.reshape(-1, len(weights))
-    return in_chunks(jax.vmap(ranks), rows, numbers_per_row=_SMOOTH_LEVELS * len(weights)).reshape(images.shape)
+    return in_chunks(jax.vmap(ranks), rows, numbers_per_row=_BROAD_LEVELS * len(weights)).reshape(images.shape)
 
 
-def equalise_pixels(pixels: Array, smooth: bool) -> Array:
+def equalise_pixels(pixels: Array, cells: Cells) -> Array:
     """A classifier's equalisation. Model files depend on its 8-bit levels."""
-    return _rank_images(pixels, None, _smooth_ranks if smooth else _midranks)
+    return _rank_images(pixels, None, _midranks if not cells.smooth else _broad_ranks if cells.broad else _smooth_ranks)
 
 
 def standardise_pixels(pixels: Array, mean: Array, variance: Array) -> Array:

@@ -1,6 +1,8 @@
 """One stage of the hierarchy: filter, compete, threshold and pool (Wersing and Körner, Eq. 1 to 4)."""
 
 import dataclasses
+from collections.abc import Callable
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +15,8 @@ from hierarchy._common.checks import nan_unless
 from hierarchy._layers.pooled_sums import pooled_sums
 from hierarchy._layers.pooled_sums.definition import Cells, fire
 from tropical.internal import Implementation, batched
+
+Network = TypeVar("Network")  # any pytree that holds stages
 
 _NARROW_SIGMA = 0.1  # below this, only the nearest cells have any weight
 _NORM_REACH = 128  # the Gaussian's norm is taken over this many cells to either side. Stored models depend on it.
@@ -83,3 +87,9 @@ def gaussian_weights(size: int, stride: int, sigma: Array) -> Float[Array, "pool
     width = jnp.maximum(jnp.abs(sigma), _NARROW_SIGMA)
     # In logarithms, so that a narrow Gaussian does not give 0 / 0.
     return jnp.exp(-((distances / width) ** 2) / 2 - jax.nn.logsumexp(-((around / width) ** 2)) / 2)
+
+
+def map_stages(change: Callable[[Stage], Stage], tree: Network) -> Network:
+    return jax.tree.map(
+        lambda x: change(x) if isinstance(x, Stage) else x, tree, is_leaf=lambda x: isinstance(x, Stage)
+    )

@@ -4,7 +4,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+
+from hierarchy._common.arrays import dot
 
 
 class Jitter(NamedTuple):
@@ -38,12 +41,14 @@ class Jitter(NamedTuple):
         scale, stretch, shear, rotation, down, brightness = draws[:6] * jnp.array(self[:6], image.dtype)
         mirrored = jax.random.uniform(mirror_key) < strength * self.mirror
         height, width = image.shape[:2]
-        y, x = jnp.meshgrid(*(jnp.arange(n, dtype=image.dtype) - (n - 1) / 2 for n in (height, width)), indexing="ij")
-        x = jnp.where(mirrored, -x, x)
-        source = [
-            jnp.exp(scale) * y + (rotation + shear) * x + down * height + (height - 1) / 2,
-            jnp.exp(scale + stretch) * x - rotation * y + draws[6] * self.shift * width + (width - 1) / 2,
+        centre, flip = (np.array([height, width]) - 1) / 2, jnp.where(mirrored, -1, 1)
+        places = np.r_[np.mgrid[:height, :width].reshape(2, -1) - centre[:, None], np.ones((1, height * width))]
+        rows = [
+            [jnp.exp(scale), flip * (rotation + shear), down * height + float(centre[0])],
+            [-rotation, flip * jnp.exp(scale + stretch), draws[6] * self.shift * width + float(centre[1])],
         ]
+        # As a product, since XLA would otherwise work out the random transform again for every pixel.
+        source = list(dot(jnp.array(rows, image.dtype), places.astype(image.dtype)).reshape(2, height, width))
 
         def sample(plane: Array) -> Array:
             return jax.scipy.ndimage.map_coordinates(plane, source, order=1, mode="nearest")

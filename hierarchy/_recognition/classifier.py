@@ -11,11 +11,11 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from hierarchy._common.arrays import flatten, static
-from hierarchy._common.images import as_images
 from hierarchy._layers.level_cells import LevelCells
 from hierarchy._layers.model import Model
-from hierarchy._recognition.front_end import FrontEnd, Normalisation, describe_pixels, on_images
+from hierarchy._recognition.front_end import FrontEnd, Normalisation, as_input, describe_pixels, on_images
 from hierarchy._units.interface import UnitsLike
+from hierarchy._units.scaled import on_one_scale
 from tropical.internal import ArrayLike, Implementation, check_implementation, in_chunks
 
 Label = str | int | float | bool
@@ -39,17 +39,20 @@ class Classifier:
     classes: tuple[Label, ...] = static()
     size: tuple[int, int] = static(default=FrontEnd.size)
     normalisation: Normalisation = static(default=FrontEnd.normalisation)
+    enlarged: bool = static(default=FrontEnd.enlarged)
 
     @classmethod
     def from_parts(cls, front_end: FrontEnd, units: UnitsLike, classes: Sequence[Label]) -> "Classifier":
-        """For units that have learned from `describe(front_end, images)`, flattened."""
+        """For units that have learned from `describe(front_end, images)`, flattened. Built-in ones get one scale."""
         model, level_cells = front_end.model, front_end.level_cells
         labels = tuple(np.asarray(classes).tolist())  # Python's own types, which a model file can hold
-        return cls(model, level_cells, units, labels, front_end.size, front_end.normalisation)
+        return cls(
+            model, level_cells, on_one_scale(units), labels, front_end.size, front_end.normalisation, front_end.enlarged
+        )
 
     @property
     def front_end(self) -> FrontEnd:
-        return FrontEnd(self.model, self.level_cells, self.size, self.normalisation)
+        return FrontEnd(self.model, self.level_cells, self.size, self.normalisation, self.enlarged)
 
 
 def logits_of(classifier: Classifier, planes: Array) -> Array:
@@ -103,7 +106,7 @@ def describe(
     front_end = classifier.front_end if isinstance(classifier, Classifier) else classifier
     if not isinstance(front_end, FrontEnd):
         raise TypeError(f"Expected a Classifier from hierarchy.fit, or a FrontEnd; got {type(classifier).__name__}.")
-    return describe_pixels(front_end, as_images(images, front_end.model.colour), implementation=implementation)
+    return describe_pixels(front_end, as_input(front_end, images), implementation=implementation)
 
 
 def score(
@@ -127,7 +130,7 @@ def score(
     """
     check_implementation(implementation)
     check_classifier(classifier)
-    return score_pixels(classifier, as_images(images, classifier.model.colour), implementation=implementation)
+    return score_pixels(classifier, as_input(classifier.front_end, images), implementation=implementation)
 
 
 def predict(
@@ -148,7 +151,22 @@ def predict(
     """
     check_implementation(implementation)
     check_classifier(classifier)
-    return _predict(classifier, as_images(images, classifier.model.colour), implementation=implementation)
+    return _predict(classifier, as_input(classifier.front_end, images), implementation=implementation)
+
+
+def log_odds(classifier: Classifier, images: ArrayLike, label: Label) -> Float[Array, "*batch"]:
+    """`log(p / (1 − p))` for the probability p of one class, from `score`.
+
+    Args:
+        classifier: From `fit`, `fit_detector`, `face_detector` or `load`.
+        images: As for `score`.
+        label: One of `classifier.classes`.
+
+    Example:
+        >>> bool(hierarchy.log_odds(hierarchy.face_detector(), np.zeros((36, 36)), "face") < 0)
+        True
+    """
+    return margin(score(classifier, images), class_index(classifier, label))
 
 
 def class_index(classifier: Classifier, label: Label) -> int:

@@ -1,5 +1,6 @@
 """Model files: safetensors, with the structure as JSON in the metadata. docs/model-files.md has the format."""
 
+import dataclasses
 import hashlib
 import json
 import os
@@ -10,11 +11,13 @@ import safetensors
 import safetensors.numpy
 
 from hierarchy._layers.model import Model
+from hierarchy._layers.stage import Stage, map_stages
 from hierarchy._recognition.classifier import Classifier
 from hierarchy._recognition.structure import Json, Tensors, UnknownTypeError, decode_tree, encode_tree
+from hierarchy._units.scaled import on_one_scale
 from tropical.internal import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEY = "tropicortex"
 
 
@@ -24,6 +27,16 @@ def _checksum(structure: Json, tensors: Tensors) -> str:
     for name in sorted(tensors):
         digest.update(tensors[name].tobytes())
     return digest.hexdigest()
+
+
+def _from_version_1(stored: Classifier | Model) -> Classifier | Model:
+    """With the same scores: smooth stages keep their broad forms, and units get one scale."""
+
+    def keep_broad(stage: Stage) -> Stage:
+        return dataclasses.replace(stage, cells=stage.cells._replace(broad=stage.cells.smooth))
+
+    stored = map_stages(keep_broad, stored)
+    return dataclasses.replace(stored, units=on_one_scale(stored.units)) if isinstance(stored, Classifier) else stored
 
 
 def save(path: str | os.PathLike[str], classifier: Classifier | Model) -> None:
@@ -64,11 +77,12 @@ def load(path: str | os.PathLike[str]) -> Classifier | Model:
         with safetensors.safe_open(path, "numpy") as file:
             text = (file.metadata() or {}).get(_KEY)
             header = json.loads(text) if text else None
-            if header and header["version"] == FORMAT_VERSION:
+            if header and header["version"] in range(1, FORMAT_VERSION + 1):
                 tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
                 if header["sha256"] == _checksum(header["structure"], tensors):
                     with np.errstate(over="raise"):
-                        return decode_tree(header["structure"], tensors)
+                        stored = decode_tree(header["structure"], tensors)
+                    return _from_version_1(stored) if header["version"] == 1 else stored
             newer = header and header["version"] > FORMAT_VERSION
     except UnknownTypeError as error:
         raise ValueError(

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from hierarchy._common.arrays import static
-from hierarchy._common.images import grey_pixels
+from hierarchy._common.images import as_grey, as_images, grey_pixels
 from hierarchy._layers.level_cells import STRIDE, LevelCells
 from hierarchy._layers.model import Model, last_complex_cells
 from hierarchy._layers.preprocess import equalise_pixels, resize_pixels, standardise_pixels
-from tropical.internal import SHARED, Implementation, batched
+from tropical.internal import SHARED, ArrayLike, Implementation, Numbers, batched
 
 Normalisation = Literal["none", "equalise", "standardise"]
 
@@ -31,18 +31,28 @@ class FrontEnd:
         size: The resolution of the training images, at most 64×64. Images pass through it on the way to 64×64,
             so that a sharper image looks as the training images did.
         normalisation: "none", or "equalise" or "standardise", which work on grey levels.
+        enlarged: If not, the layers see images at `size` itself, as a detector's do, and colour is made grey.
     """
 
     model: Model
     level_cells: LevelCells | None = None
     size: tuple[int, int] = static(default=(SIDE, SIDE))
     normalisation: Normalisation = static(default="none")
+    enlarged: bool = static(default=True)
+
+
+def as_input(front_end: FrontEnd, images: ArrayLike) -> Numbers:
+    """The user's images, checked, in the colours that the model takes."""
+    colour = front_end.model.colour
+    return as_images(images, colour) if colour or front_end.enlarged else as_grey(images)
 
 
 def enlarge(front_end: FrontEnd, images: Array, windows: int = 1) -> Array:
     """Images, that many windows wide and high, at the training resolution and then at that of the layers."""
     colour, (height, width) = front_end.model.colour, front_end.size
     pixels = resize_pixels(images, (windows * height, windows * width), colour)
+    if not front_end.enlarged:
+        return pixels
     # Bilinear enlargement leaves creases along the rows and columns, which S1 would take for edges.
     return resize_pixels(pixels, (windows * SIDE, windows * SIDE), colour, "cubic")
 
@@ -54,7 +64,7 @@ def normalise(front_end: FrontEnd, pixels: Array) -> Array:
         return pixels if model.colour else pixels[..., None]
     grey = grey_pixels(pixels) if model.colour else pixels
     if front_end.normalisation == "equalise":
-        return equalise_pixels(grey, model.is_smooth())[..., None]
+        return equalise_pixels(grey, model.first_cells())[..., None]
     return standardise_pixels(grey, grey.mean((-2, -1), keepdims=True), grey.var((-2, -1), keepdims=True))[..., None]
 
 

@@ -12,9 +12,12 @@ from hierarchy._layers.feature_pooling import FeaturePooling
 from hierarchy._layers.level_cells import LevelCells
 from hierarchy._layers.model import Model
 from hierarchy._layers.pooled_sums.definition import Cells
+from hierarchy._layers.retina import Retina
 from hierarchy._layers.stage import Stage
 from hierarchy._recognition.classifier import Classifier
+from hierarchy._units.cascade import CascadeUnits
 from hierarchy._units.radial import RadialUnits
+from hierarchy._units.scaled import ScaledRadialUnits, ScaledTanhUnit, ScaledTemplates
 from hierarchy._units.tanh import TanhUnit
 from hierarchy._units.templates import Templates
 from tropical.internal import register_pytrees
@@ -24,7 +27,10 @@ Tensors = dict[str, np.ndarray]
 Storable = TypeVar("Storable", bound=type)
 
 _OWN_PREFIX = "user."  # so that no later built-in type can take a user's name
-_BUILT_IN = Classifier, Model, Stage, Cells, FeaturePooling, LevelCells, Templates, TanhUnit, RadialUnits
+_BUILT_IN = (
+    *(Classifier, Model, Stage, Cells, FeaturePooling, LevelCells, Retina),
+    *(Templates, TanhUnit, RadialUnits, CascadeUnits, ScaledRadialUnits, ScaledTanhUnit, ScaledTemplates),
+)
 _names: dict[type, str] = {kind: kind.__name__ for kind in _BUILT_IN}
 
 

@@ -2,8 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,13 +14,11 @@ from jaxtyping import Float
 from hierarchy._coding.steps import project_features
 from hierarchy._common.arrays import unit_rows
 from hierarchy._common.checks import nan_unless
-from hierarchy._common.images import as_images
 from hierarchy._common.optimiser import OptimiserState, check_optimiser, descend, start_descent
-from hierarchy._layers.stage import Stage
+from hierarchy._layers.stage import Network, Stage, map_stages
 from hierarchy._recognition.classifier import Classifier, check_classifier, class_index, score_pixels
+from hierarchy._recognition.front_end import as_input
 from tropical.internal import ArrayLike, as_count, check_scalar, data_parallel
-
-Network = TypeVar("Network")  # any pytree that holds stages
 
 _LARGEST_GAMMA, _SMALLEST_SIGMA = 0.99, 0.1
 
@@ -33,20 +30,15 @@ class Trained(NamedTuple):
     losses: Float[Array, " steps"]
 
 
-def _map_stages(change: Callable[[Stage], Stage], tree: Network) -> Network:
-    return jax.tree.map(
-        lambda x: change(x) if isinstance(x, Stage) else x, tree, is_leaf=lambda x: isinstance(x, Stage)
-    )
-
-
 def smooth(tree: Network, temperature: float = 1.0) -> Network:
     """A model or a classifier with its steps and corners rounded, so that it has true derivatives of any order.
 
-    The step H(r − θ) becomes `sigmoid((r − θ) / T)`. Towards T = 0, the stages approach the exact ones.
+    A step becomes the probability that the cell fires if its filter's response is a little noisy. At the default
+    temperature nearly every prediction stays as it was, and towards 0 the stages approach the exact ones.
 
     Args:
         tree: A model or a classifier.
-        temperature: It multiplies each stage's own T, and is static.
+        temperature: The factor on that noise. It is static.
 
     Example:
         >>> hierarchy.smooth(hierarchy.paper_model(), 0.5).stages[0].cells.smooth
@@ -58,13 +50,13 @@ def smooth(tree: Network, temperature: float = 1.0) -> Network:
         cells = stage.cells._replace(smooth=True, temperature=stage.cells.temperature * float(temperature))
         return dataclasses.replace(stage, cells=cells)
 
-    return _map_stages(soften, tree)
+    return map_stages(soften, tree)
 
 
 def constrain(tree: Network) -> Network:
     """The nearest valid model or classifier: unit filters, nonnegative above S1, 0 ≤ γ ≤ 0.99 and σ ≥ 0.1.
 
-    Call it after each update in a training loop of your own.
+    The filters of graded cells are free. Call it after each update in a training loop of your own.
 
     Args:
         tree: A model or a classifier.
@@ -76,7 +68,9 @@ def constrain(tree: Network) -> Network:
 
     def project(stage: Stage) -> Stage:
         rows = stage.filters.reshape(len(stage.filters), -1)
-        if stage.cells.rectify:
+        if stage.cells.graded:
+            unit = rows
+        elif stage.cells.rectify:
             unit, _ = unit_rows(rows)
         else:
             unit = project_features(rows, jax.nn.one_hot(rows.argmax(1), rows.shape[1], dtype=rows.dtype))
@@ -84,7 +78,7 @@ def constrain(tree: Network) -> Network:
         gamma, sigma = jnp.clip(stage.gamma, 0, _LARGEST_GAMMA), jnp.maximum(stage.sigma, _SMALLEST_SIGMA)
         return dataclasses.replace(stage, filters=rows.reshape(stage.filters.shape), gamma=gamma, sigma=sigma)
 
-    return _map_stages(project, tree)
+    return map_stages(project, tree)
 
 
 class _Descent(NamedTuple):
@@ -140,12 +134,17 @@ def _train(
     return data_parallel(descent)(key, classifier, images, classes)
 
 
+@functools.cache  # the same object each time, so that `_train` is compiled once
+def _default_optimiser(steps: int) -> optax.GradientTransformation:
+    return optax.adam(optax.cosine_decay_schedule(1e-3, steps))
+
+
 def train(
     key: Array,
     classifier: Classifier,
     images: ArrayLike,
     labels: ArrayLike,
-    optimizer: optax.GradientTransformation,
+    optimizer: optax.GradientTransformation | None = None,
     steps: int = 100,
     batch_size: int = 64,
 ) -> Trained:
@@ -157,20 +156,19 @@ def train(
         images: (n, H, W), or (n, H, W, 3) for a colour model. Under `jit`, one out of range makes the whole result NaN.
         labels: One of `classifier.classes` for each image. Under `jit` they must be numbers, and an unknown one makes
             the whole result NaN.
-        optimizer: An optax optimiser.
+        optimizer: An optax optimiser. By default Adam, with a rate that falls from 0.001 to 0.
         steps: The number of updates.
         batch_size: The images drawn for each.
 
     Example:
         >>> bars = np.stack([np.eye(16), np.eye(16)[::-1], np.ones((16, 16))])
         >>> classifier = hierarchy.fit(jax.random.key(0), bars, ["down", "up", "blank"], preset="paper")
-        >>> trained = hierarchy.train(jax.random.key(1), classifier, bars, ["down", "up", "blank"], optax.sgd(1e-4), 2)
+        >>> trained = hierarchy.train(jax.random.key(1), classifier, bars, ["down", "up", "blank"], steps=2)
         >>> trained.losses.shape
         (2,)
     """
     check_classifier(classifier)
-    check_optimiser(optimizer)
-    images = as_images(images, classifier.model.colour)
+    images = as_input(classifier.front_end, images)
     if images.ndim != 3 + classifier.model.colour or np.shape(labels) != images.shape[:1] or len(images) == 0:
         raise ValueError(f"Expected n images and n labels, got shapes {images.shape} and {np.shape(labels)}.")
     if isinstance(labels, jax.core.Tracer) or not getattr(labels, "is_fully_addressable", True):
@@ -180,4 +178,6 @@ def train(
     else:
         labels = np.array([class_index(classifier, label) for label in np.asarray(labels).tolist()])
     steps, batch_size = as_count(steps, "steps", 1), as_count(batch_size, "batch_size", 1)
+    optimizer = _default_optimiser(steps) if optimizer is None else optimizer
+    check_optimiser(optimizer)
     return _train(key, classifier, images, labels, optimizer, steps, batch_size)

@@ -20,15 +20,18 @@ class RadialUnits(NamedTuple):
     centres: Array
     weights: Array
 
+    @property
+    def scales(self) -> tuple[float, float, float]:
+        return 1.0, 1.0, 1.0
+
     def responses(self, x: Array) -> Array:
-        return _responses(self.projection, self.centres, x)
+        # The scales go on the small arrays, which saves copying the large ones.
+        of_projection, of_centres, _ = self.scales
+        places = dot(x, self.projection) * (of_projection / of_centres)
+        return jnp.exp(-(of_centres**2) * pair_squares(self.centres, places, of_centres**-2))
 
     def logits(self, x: Array) -> Array:
-        return dot(self.responses(x), self.weights)
-
-
-def _responses(projection: Array, centres: Array, x: Array) -> Array:
-    return jnp.exp(-pair_squares(centres, dot(x, projection), 1.0))
+        return dot(self.responses(x), self.weights) * self.scales[2]
 
 
 @jax.jit(static_argnums=2)
@@ -44,7 +47,9 @@ def place_units(key: Array, views: Array, dimensions: int, sharpness: Array) -> 
     spread = 2 * dot(centred, basis).var(0).sum()
     projection = basis * jnp.sqrt(sharpness / (spread + 1e-3))
     centres, unit_matrix = dot(views, projection), jnp.eye(len(views), dtype=views.dtype)
-    root = jnp.linalg.cholesky(_responses(projection, centres, views) + _STABILISER * unit_matrix)
+    root = jnp.linalg.cholesky(
+        RadialUnits(projection, centres, unit_matrix).responses(views) + _STABILISER * unit_matrix
+    )
     return RadialUnits(projection, centres, solve_triangular(root, unit_matrix, lower=True).T)
 
 

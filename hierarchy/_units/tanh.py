@@ -27,9 +27,16 @@ class TanhUnit(NamedTuple):
     weights: Array
     bias: Array
 
+    @property
+    def scales(self) -> tuple[float, float]:
+        return 1.0, 1.0
+
+    def drive(self, x: Array) -> Array:
+        return dot(x, self.weights) * self.scales[0] + self.bias
+
     def logits(self, x: Array) -> Array:
         """Two columns, whose softmax is (1 ∓ the response) / 2."""
-        drive = dot(x, self.weights) + self.bias
+        drive = self.drive(x)
         return jnp.stack([-drive, drive], -1)
 
 
@@ -134,7 +141,7 @@ def fit_tanh_unit(x: ArrayLike, is_target: ArrayLike, decay: ArrayLike = 1e-2, s
 
 @jax.jit
 def _respond(unit: TanhUnit, x: Array) -> Array:
-    return jnp.tanh(dot(x, unit.weights) + unit.bias)
+    return jnp.tanh(unit.drive(x))
 
 
 def tanh_unit(unit: TanhUnit, x: ArrayLike) -> Float[Array, "*batch"]:
@@ -154,6 +161,6 @@ def tanh_unit(unit: TanhUnit, x: ArrayLike) -> Float[Array, "*batch"]:
             f"Expected x (..., d) for weights of shape (d,), got {rows.shape} and {np.shape(unit.weights)}."
         )
     if loses_digits(x) and not is_traced(unit):
-        return unrounded(lambda weights, bias, x: _respond(TanhUnit(weights, bias), x), *unit, x)
+        return unrounded(lambda weights, bias, x: _respond(type(unit)(weights, bias), x), *unit, x)
     check_rounding(x, "x", each_column=False)
     return _respond(unit, rows)

@@ -27,10 +27,14 @@ class Templates:
     sharpness: Array
     owners: tuple[int, ...] = static()
 
+    @property
+    def scales(self) -> tuple[float, float]:
+        return 1.0, 1.0
+
     def logits(self, x: Array) -> Array:
         distances = jnp.moveaxis(pair_squares(self.views, x), -1, 0)
         nearest = jax.ops.segment_min(distances, np.array(self.owners), max(self.owners) + 1)
-        return -self.sharpness * jnp.moveaxis(nearest, 0, -1)
+        return -self.sharpness * self.scales[1] * jnp.moveaxis(nearest, 0, -1)
 
 
 def _compare(function: Callable[..., tuple[Array, Array]], templates: ArrayLike, x: ArrayLike) -> Array:

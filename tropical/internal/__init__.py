@@ -62,6 +62,7 @@ from tropical.internal._rounding import (
     refuse,
     without_rounding,
 )
+from tropical.internal._threads import thread_count
 
 __all__ = [
     "FAR",
@@ -119,6 +120,7 @@ __all__ = [
     "safe_scale",
     "select",
     "smallest_magnitude",
+    "thread_count",
     "verified",
     "wide",
     "with_checksum",

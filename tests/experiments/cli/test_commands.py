@@ -3,6 +3,7 @@ import json
 
 import numpy as np
 import pytest
+import skimage.data
 from numpy.testing import assert_allclose
 from PIL import Image
 from scipy.special import softmax
@@ -78,6 +79,18 @@ def test_detect_writes_boxes_and_pictures(command, folder, tmp_path):
     assert_allclose([float(row["left"]) for row in rows_of(tmp_path / "found" / "boxes.csv")], [32, 32], atol=9)
 
 
+@pytest.mark.slow
+def test_detect_faces_needs_no_model_file(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "faces").mkdir()  # a likely name for the user's own folder
+    photo = Image.fromarray(skimage.data.astronaut())
+    for name, mode in {"colour.jpg": "RGB", "grey.png": "L", "clear.png": "RGBA"}.items():
+        photo.convert(mode).save(tmp_path / "faces" / name)
+    assert command("detect", "faces", "faces", "-o", "found").count(": 1 found") == 3
+    assert_allclose([float(row["left"]) for row in rows_of(tmp_path / "found" / "boxes.csv")], 168, atol=15)
+    assert [0, 255, 60] in np.asarray(Image.open(tmp_path / "found" / "grey.boxes.png"))[120].tolist()
+
+
 def test_features_of_a_bare_model(command, folder, tmp_path):
     hierarchy.save(tmp_path / "bare", hierarchy.paper_model())
     assert "--size" in command("features", tmp_path / "bare", folder, "-o", tmp_path / "x.npz", fails=True)
@@ -146,4 +159,5 @@ def test_names_are_not_formulas(tmp_path):
 def test_demo(command, tmp_path):
     summary = command("demo", "-o", tmp_path / "demo.html")
     assert float(summary.split("C2: ")[1].split("%")[0]) > 75 and float(summary.split("AUC ")[1].split()[0]) > 0.95
-    assert (tmp_path / "demo.html").read_text().count("data:image/png") == 6
+    assert (tmp_path / "demo.html").read_text().count("data:image/png") == 7
+    assert summary.startswith("Faces in the photograph: 1, and after 30 gradient steps: 0")

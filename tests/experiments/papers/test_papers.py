@@ -151,6 +151,19 @@ def test_metrics():
     assert_allclose(metrics.mean_interval([1, 2, 3]), [2, 2 - 2.4841, 2 + 2.4841], atol=1e-4)
 
 
+def test_average_precision_counts_a_second_box_as_a_false_alarm():
+    truth = [np.array([[0, 0, 10, 10], [20, 0, 10, 10], [40, 0, 10, 10]]), np.zeros((0, 4)), np.array([[0, 0, 5, 5]])]
+    found = [
+        hierarchy.Detections(
+            np.array([[1, 0, 10, 10], [0, 0, 10, 10], [24, 0, 10, 10], [46, 0, 10, 10]]), np.array([5, 4, 2, 1])
+        ),
+        hierarchy.Detections(np.array([[0, 0, 10, 10]]), np.array([3])),
+        hierarchy.Detections(np.zeros((0, 4)), np.zeros(0)),
+    ]
+    result = metrics.box_precision(found, truth)
+    assert (result["average_precision"], result["found"], result["false_alarms"]) == ((1 + 2 / 4) / 4, 2, 3)
+
+
 def test_text_stays_text_in_pages(tmp_path):
     write_page(tmp_path / "page.html", "<i>", [Heading("<i>"), "<i>", Table(["<i>"], [["<i>"]])])
     assert (
@@ -215,3 +228,16 @@ def test_directed_affinities_close_longer_cycles(reproduce):
         "component_sizes"
     ]
     assert max(sizes["Forward minus backward, 30°"]) > 2
+
+
+def test_the_shipped_detector_beats_the_haar_cascade(reproduce):
+    results = reproduce("detection", verb="study")
+    ours, haar = (results["detectors"][name]["average_precision"] for name in ("tropicortex", "OpenCV's Haar cascade"))
+    assert (results["photographs"], results["faces"]) == (65, 202)
+    assert haar == pytest.approx(0.878, abs=0.01) and ours > 0.95
+
+
+def test_a_short_retraining_finds_most_faces(reproduce, tmp_path):
+    results = reproduce("detection", "retrain=true", "steps=500", "decoys=10", verb="study")
+    assert results["detectors"]["tropicortex"]["average_precision"] > 0.75
+    assert hierarchy.load(tmp_path / "detector.safetensors").units.bias != hierarchy.face_detector().units.bias

@@ -1,11 +1,15 @@
+"""Whole photographs, with a classifier from `fit`."""
+
+import json
+
 import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import hierarchy
-from hierarchy._detection.detect import suppress_overlaps
 from tests.hierarchy.conftest import shapes, small
+from tests.hierarchy.recognition.test_files import FIXTURES
 
 KEY = jax.random.key(0)
 
@@ -29,6 +33,20 @@ def test_detect_finds_figures_at_their_places_and_sizes():
     assert hierarchy.detect(detector, scene[:20], True).boxes.shape == (0, 4)
 
 
-def test_overlaps_are_suppressed():
-    boxes = np.array([[0, 0, 10], [1, 1, 10], [30, 0, 10], [2, 2, 3], [9, 0, 10]], float)
-    assert suppress_overlaps(boxes, np.array([5, 4, 6, 3, 2])) == [2, 0, 4]
+@pytest.mark.slow
+def test_a_version_1_classifier_keeps_its_detections_and_has_their_gradient():
+    classifier, figures = hierarchy.load(FIXTURES / "radial.safetensors"), shapes(6, 2, 48)[0]
+    scene, released = np.block([[*figures[:3]], [*figures[3:]]]), json.loads((FIXTURES / "detections.json").read_text())
+    found = hierarchy.detect(classifier, scene, "disc", threshold=0.3)
+    assert_allclose(found.boxes, released["boxes"])
+    assert_allclose(found.scores, released["scores"], atol=1e-3)
+
+    def best(scene):
+        boxes, odds = hierarchy.score_windows(classifier, scene, "disc", min_size=45)
+        return odds.max(), boxes[odds.argmax()]
+
+    (odds, box), gradient = jax.value_and_grad(best, has_aux=True)(scene / np.float32(255))
+    found = hierarchy.detect(classifier, scene, "disc", threshold=0.3, min_size=45)
+    assert_allclose([*box, jax.nn.sigmoid(odds)], [*found.boxes[0], found.scores[0]], atol=1e-3)
+    left, top, side, _ = np.asarray(box, int)
+    assert np.abs(gradient[top : top + side, left : left + side]).sum() > 0.8 * np.abs(gradient).sum() > 0

@@ -132,10 +132,8 @@ def test_optimisers_that_need_more_than_a_gradient_are_refused(optimizer):
 
 
 @pytest.mark.slow
-def test_saliency_and_preferred_image(classifiers):
-    detector, (images, _) = classifiers["detector"], shapes(1, 3)
-    gradient = jax.grad(lambda x: jnp.subtract(*hierarchy.score(detector, x)))(images[0] / np.float32(255))
-    assert_allclose(hierarchy.saliency(detector, images[0], "disc"), np.abs(gradient), atol=1e-3)
+def test_preferred_images_belong_to_their_classes(classifiers):
+    detector = classifiers["detector"]
     preferred = np.stack([hierarchy.preferred_image(KEY, detector, label, steps=40) for label in detector.classes])
     assert hierarchy.predict(detector, preferred).tolist() == [0, 1]
 

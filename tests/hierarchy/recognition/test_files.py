@@ -33,12 +33,20 @@ def test_a_bare_model_keeps_its_stages_and_codes(dictionary, tmp_path):
     assert_array_equal(*codes)
 
 
-@pytest.mark.parametrize("name", ["radial", "templates", "tanh"])
+@pytest.mark.parametrize("name", ["radial", "templates", "tanh", pytest.param("smooth", marks=pytest.mark.slow)])
 def test_version_1_files_still_open(name):
     expected = json.loads((FIXTURES / "scores.json").read_text())[name]
     assert_allclose(
         hierarchy.score(hierarchy.load(FIXTURES / f"{name}.safetensors"), shapes(3, 1)[0]), expected, atol=0.05
     )
+
+
+@pytest.mark.parametrize("name", ["radial", "templates", "tanh", "smooth"])
+def test_version_1_files_get_one_scale_and_are_migrated_once(name, tmp_path):
+    migrated = hierarchy.load(FIXTURES / f"{name}.safetensors")
+    assert type(migrated.units).__name__.startswith("Scaled")
+    hierarchy.save(tmp_path / "again", migrated)
+    chex.assert_trees_all_equal(hierarchy.load(tmp_path / "again"), migrated)
 
 
 @pytest.mark.parametrize(
@@ -48,7 +56,7 @@ def test_version_1_files_still_open(name):
         (lambda data: b"", "damaged"),
         (lambda data: data[:-3] + bytes([data[-3] ^ 1]) + data[-2:], "checksum"),
         (lambda data: data.replace(b"disc", b"dish"), "checksum"),
-        (lambda data: data.replace(b'version\\": 1', b'version\\": 2'), "newer format version 2"),
+        (lambda data: data.replace(b'version\\": 1', b'version\\": 9'), "newer format version 9"),
         (lambda data: b"\x80\x04a pickle, perhaps", "not a tropicortex model"),
         (lambda data: safetensors.numpy.save({"weight": np.ones(2)}), "not a tropicortex model"),
     ],

@@ -41,6 +41,8 @@ check(tropical.matmul_with_argmax, a, a[..., :2], atol=0)
 check(gradient(tropical.matmul), a, a, atol=0)
 
 import hierarchy
+graded, planes = hierarchy.face_detector().model, np.random.default_rng(0).random((2, 22, 30), "float32")
+check(hierarchy.features, graded, planes, atol=1e-4)
 dictionary = np.random.default_rng(0).random((9, 100), "float32") ** 4 / 3
 model, images = hierarchy.paper_model(dictionary), np.random.default_rng(0).random((9, 37, 43), "float32") / 13
 check(hierarchy.features, model, np.random.default_rng(0).integers(0, 20, (9, 37, 43), "uint8"), atol=1e-4)

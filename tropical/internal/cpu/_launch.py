@@ -2,7 +2,6 @@
 
 import functools
 import math
-import os
 import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
@@ -16,7 +15,7 @@ from numba.core.ccallback import CFunc
 from numba.core.dispatcher import Dispatcher
 from numpy.typing import NDArray
 
-from tropical.internal import Shaped
+from tropical.internal import Shaped, thread_count
 from tropical.internal.cpu import _handler as handler
 from tropical.internal.cpu._identity import identify
 
@@ -77,17 +76,6 @@ def clear(array: Buffer) -> None:
     """For a contiguous array of any rank."""
     for i in range(array.size):
         array.flat[i] = 0
-
-
-@functools.cache
-def thread_count() -> int:
-    """The number of threads that one call may use: TROPICORTEX_THREADS, or every core of this process."""
-    setting = os.environ.get("TROPICORTEX_THREADS")
-    if not setting:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if not setting.isdecimal() or int(setting) < 1:
-        raise ValueError(f"TROPICORTEX_THREADS must be a positive whole number, got {setting!r}.")
-    return int(setting)
 
 
 def launch(plan: Plan, operands: Sequence[jax.Array], results: Sequence[jax.ShapeDtypeStruct]) -> Sequence[jax.Array]:

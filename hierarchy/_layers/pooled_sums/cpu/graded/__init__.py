@@ -1,1 +1,1 @@
-"""Kernels for graded cells. Their filters are dense, so lanes run over features, and planes keep their channels last."""
+"""Kernels for graded cells. Their filters are dense, so lanes run over features, and channels stay last."""

@@ -208,7 +208,7 @@ def _transpose(of_weights: Buffer, of_filters: Buffer) -> None:
 @kernel()
 def _unpad(of_x: Buffer, work: _Work) -> None:
     """The transpose of `pad`: a pixel at the edge also gets the cotangents of its copies."""
-    (height, width, channels), length = of_x.shape, of_x[0].size
+    (height, _, channels), length = of_x.shape, of_x[0].size
     top, left = (len(work.of_padded) - height) // 2, (work.of_weights.shape[1] - channels) // 2
     clear(of_x)
     for row in range(len(work.of_padded)):

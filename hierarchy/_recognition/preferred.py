@@ -1,4 +1,4 @@
-"""What a classifier looks at, and what it would most like to see."""
+"""What a classifier would most like to see."""
 
 from typing import NamedTuple
 
@@ -7,36 +7,11 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from hierarchy._common.images import as_images, to_unit_range
 from hierarchy._layers.preprocess import resize_pixels
 from hierarchy._recognition.classifier import Classifier, Label, check_classifier, class_index, margin, score_pixels
-from tropical.internal import ArrayLike, as_count
+from tropical.internal import as_count
 
 _COARSE_SIDE = 20  # finer images exploit single pixels, and show nothing
-
-
-@jax.jit(static_argnums=2)
-def _saliency(classifier: Classifier, images: Array, index: int) -> Array:
-    gradient = jax.grad(lambda pixels: margin(score_pixels(classifier, pixels), index).sum())(to_unit_range(images))
-    return jnp.abs(gradient).sum(-1) if classifier.model.colour else jnp.abs(gradient)
-
-
-def saliency(classifier: Classifier, images: ArrayLike, label: Label) -> Array:
-    """For each pixel, how strongly it moves the log odds of `label`: |∂ log odds / ∂ pixel|, summed over colours.
-
-    Args:
-        classifier: From `fit` or `load`.
-        images: (..., H, W), or (..., H, W, 3) for a colour model: uint8, uint16, or floats in [0, 1].
-        label: One of `classifier.classes`.
-
-    Example:
-        >>> bars = np.stack([np.eye(16), np.eye(16)[::-1], np.ones((16, 16))])
-        >>> classifier = hierarchy.fit(jax.random.key(0), bars, ["down", "up", "blank"], preset="paper")
-        >>> hierarchy.saliency(classifier, bars, "up").shape
-        (3, 16, 16)
-    """
-    check_classifier(classifier)
-    return _saliency(classifier, as_images(images, classifier.model.colour), class_index(classifier, label))
 
 
 class _Ascent(NamedTuple):
