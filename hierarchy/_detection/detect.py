@@ -8,7 +8,7 @@ import numpy as np
 from hierarchy._common.images import as_images, grey_on_host
 from hierarchy._detection import cut_windows, shared_layers
 from hierarchy._detection.overlaps import suppress_overlaps
-from hierarchy._detection.windows import smallest_window
+from hierarchy._detection.windows import as_min_size
 from hierarchy._recognition.classifier import Classifier, Label, check_classifier, class_index
 from tropical.internal import ArrayLike, check_scalar
 
@@ -48,8 +48,8 @@ def detect(
         image: (H, W) or (H, W, 3): uint8, uint16, or floats in [0, 1]. A classifier from `fit` needs its own kind.
         label: One of `classifier.classes`.
         threshold: From 0 to 1. By default 0.5, and 0.99 for a classifier from `fit`.
-        min_size: The shorter side of the smallest window, in pixels. By default, the larger of the classifier's
-            resolution and a fortieth of the image's shorter side, or a twentieth for a classifier from `fit`.
+        min_size: The shorter side of the smallest object to find, in pixels. By default, about the classifier's
+            resolution, but at least a fortieth of the image's shorter side, or a twentieth for one from `fit`.
 
     Example:
         >>> import skimage.data
@@ -69,7 +69,7 @@ def detect(
     image = np.asarray(as_images(image, None if is_detector else classifier.model.colour))
     if image.ndim != 2 + (image.shape[-1] == 3) or threshold > 1:
         raise ValueError(f"Expected one image and a threshold from 0 to 1, got shape {image.shape} and {threshold}.")
-    min_size = smallest_window(classifier, image.shape[0], image.shape[1], min_size)
+    min_size = as_min_size(classifier, image.shape[0], image.shape[1], min_size)
     with np.errstate(divide="ignore"):
         floor = float(np.log(threshold) - np.log1p(-threshold)) - 1e-3  # rounding is settled below
     if is_detector:

@@ -68,13 +68,19 @@ class Layout(NamedTuple):
         )
         return down, across
 
-    def places(self, sheet: int) -> np.ndarray:
-        """(3, SHEET, SHEET): the level, row and column of the window that starts at each cell, or −1."""
-        places = np.full((3, SHEET, SHEET), -1)
-        for piece in self.sheets[sheet]:
-            part = places[:, piece.top + MARGIN :, piece.left + MARGIN :][:, : piece.rows, : piece.columns]
-            part[0] = piece.level
-            part[1:] = np.mgrid[piece.row : piece.row + piece.rows, piece.column : piece.column + piece.columns]
+    def locate(self, sheet: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
+        """(3, n): the level, row and column of the window that starts at each of those cells, or −1 for none.
+
+        The sheets have to be in ascending order.
+        """
+        places = np.full((3, len(sheet)), -1)
+        for index in range(sheet[0], min(sheet[-1] + 1, len(self.sheets))) if len(sheet) else ():
+            own = slice(*np.searchsorted(sheet, [index, index + 1]))
+            for piece in self.sheets[index]:
+                row, column = down[own] - (piece.top + MARGIN), across[own] - (piece.left + MARGIN)
+                inside = np.flatnonzero((row >= 0) & (row < piece.rows) & (column >= 0) & (column < piece.columns))
+                places[0, own][inside] = piece.level
+                places[1:, own][:, inside] = row[inside] + piece.row, column[inside] + piece.column
         return places
 
     def boxes(self, places: np.ndarray) -> np.ndarray:
@@ -93,8 +99,8 @@ def _cells(piece: Piece, window: Window) -> tuple[int, int]:
 def _levels(height: int, width: int, window: Window, min_size: float) -> list[Level]:
     levels = []
     for step in itertools.count():
-        scale = window.stride * min(window.rows, window.columns) / (min_size * SCALE_STEP**step)
-        octave = max(0, math.floor(-math.log2(scale)))
+        scale = window.stride * min(window.rows, window.columns) / (min_size * SCALE_STEP ** (step + 0.5))
+        octave = max(0, math.floor(1e-9 - math.log2(scale)))
         tall, wide = (math.floor((length >> octave) * 2**octave * scale + 1e-9) for length in (height, width))
         rows, columns = tall // window.stride - window.rows, wide // window.stride - window.columns
         if min(rows, columns) + OVERHANG < 0:
@@ -148,6 +154,6 @@ def _pack(pieces: list[Piece], window: Window) -> list[list[Piece]]:
 
 @functools.lru_cache(64)
 def lay_out(height: int, width: int, window: Window, min_size: float) -> Layout:
-    """For windows whose shorter side covers `min_size` pixels of the photograph, or more."""
+    """For objects whose shorter side is `min_size` pixels or more. A window serves half a step to either side."""
     levels = _levels(height, width, window, min_size)
     return Layout(height, width, window, tuple(levels), tuple(map(tuple, _pack(_cut(levels, window), window))))

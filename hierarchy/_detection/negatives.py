@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hierarchy._common.images import grey_on_host
+from hierarchy._detection.layout import SCALE_STEP
 from hierarchy._detection.overlaps import suppress_overlaps
 from hierarchy._detection.shared_layers import layout_for, search
 from hierarchy._detection.sheets import as_picture, cut_out
@@ -56,7 +57,7 @@ def hard_negatives(
         top, left = (rng.integers(max(length - side, 0) + 1) for length in background.shape[:2])
         patch = grey_on_host(background[top : top + side, left : left + side])
         patch = 1 - patch if rng.random() < _INVERTED else patch
-        layout = layout_for(detector, patch.shape[0], patch.shape[1], min(detector.size) / zoom)
+        layout = layout_for(detector, patch.shape[0], patch.shape[1], min(detector.size) / zoom / SCALE_STEP**0.5)
         boxes, odds = search(detector, patch, layout, _FLOOR, _MOST_ON_A_SHEET)
         best = np.argsort(-odds)[:_MOST_WINDOWS]
         best = best[suppress_overlaps(boxes[best], odds[best], _OVERLAP)]

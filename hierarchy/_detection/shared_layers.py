@@ -9,7 +9,7 @@ from jax import Array
 from jaxtyping import Float
 from numpy.lib.stride_tricks import sliding_window_view
 
-from hierarchy._detection.layout import Layout, Window, lay_out
+from hierarchy._detection.layout import SHEET, Layout, Window, lay_out
 from hierarchy._detection.sheets import all_sheets, sheet_maker
 from hierarchy._recognition.classifier import Classifier
 from hierarchy._recognition.front_end import planes
@@ -17,7 +17,7 @@ from hierarchy._units.cascade import CascadeUnits
 from tropical.internal import in_chunks, thread_count
 
 _SHEETS_AT_ONCE, _CANDIDATES_AT_ONCE = 32, 32
-_MOST_THREADS = 16
+_MOST_THREADS = 8
 
 
 def is_detector(classifier: Classifier) -> bool:
@@ -38,10 +38,10 @@ def layout_for(detector: Classifier, height: int, width: int, min_size: float) -
 @functools.lru_cache(8)
 def every_window(layout: Layout) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
     """The boxes, from the smallest scale on and row by row, and the sheet, row and column at which each starts."""
-    places = np.stack([layout.places(sheet) for sheet in range(len(layout.sheets))], 1)
-    is_window = places[0] >= 0
-    order = np.lexsort(places[::-1, is_window])
-    return layout.boxes(places[:, is_window][:, order]), tuple(x[order].astype(np.int32) for x in is_window.nonzero())
+    cells = np.indices((len(layout.sheets), SHEET, SHEET), np.int32).reshape(3, -1)
+    places = layout.locate(*cells)
+    order = np.lexsort(places[::-1])[(places[0] < 0).sum() :]
+    return layout.boxes(places[:, order]), tuple(cells[:, order])
 
 
 def score_every_window(detector: Classifier, image: Float[Array, "h w"], layout: Layout) -> Float[Array, " windows"]:
@@ -52,8 +52,8 @@ def score_every_window(detector: Classifier, image: Float[Array, "h w"], layout:
 
 
 @jax.jit
-def _scan_sheet(detector: Classifier, sheet: Array) -> tuple[Array, Array]:
-    cells = planes(detector.front_end, sheet[..., None])
+def _scan_sheets(detector: Classifier, sheets: Array) -> tuple[Array, Array]:
+    cells = planes(detector.front_end, sheets[..., None])
     return cells, _units(detector).first(cells)
 
 
@@ -62,35 +62,38 @@ def _score_candidates(units: CascadeUnits, windows: Array) -> Array:
     return units.log_odds(windows)[:, 0, 0]
 
 
+def _second_rank(units: CascadeUnits, windows: np.ndarray) -> np.ndarray:
+    filled = np.resize(windows, (-(-len(windows) // _CANDIDATES_AT_ONCE), _CANDIDATES_AT_ONCE, *windows.shape[1:]))
+    return np.concatenate([np.zeros(0, np.float32), *[_score_candidates(units, part) for part in filled]])[
+        : len(windows)
+    ]
+
+
 def search(
     detector: Classifier, image: np.ndarray, layout: Layout, floor: float, most: int | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The boxes and log odds of the windows of a grey float32 photograph that reach `floor`, or are NaN.
 
-    Each thread takes one sheet from the pixels to the scores, so memory does not grow with the number of windows.
+    Each thread takes a few sheets from the pixels to the scores, so memory does not grow with the number of windows.
     `most` limits how many windows of a sheet the second rank sees.
     """
     if not layout.sheets:
         return np.zeros((0, 4)), np.zeros(0, np.float32)
-    make_sheet, units = sheet_maker(image, layout), _units(detector)
+    make_sheets, units, count = sheet_maker(image, layout), _units(detector), min(thread_count(), _MOST_THREADS)
 
-    def search_sheet(index: int) -> tuple[np.ndarray, np.ndarray]:
-        cells, first = map(np.asarray, _scan_sheet(detector, make_sheet(index)))
-        places = layout.places(index)[:, : first.shape[0], : first.shape[1]]
-        rows, columns = np.nonzero(~(first < floor) & (places[0] >= 0))
+    def search_sheets(start: int) -> tuple[np.ndarray, np.ndarray]:
+        cells, first = map(np.asarray, _scan_sheets(detector, make_sheets(start, count)))
+        found = np.array(np.unravel_index(np.flatnonzero(~(first < floor)), first.shape))
+        places = layout.locate(start + found[0], found[1], found[2])
+        chosen = np.flatnonzero(places[0] >= 0)
         if most is not None:
-            best = np.argsort(-first[rows, columns])[:most]
-            rows, columns = rows[best], columns[best]
-        windows, odds = (
-            sliding_window_view(cells, (*units.window, cells.shape[-1]))[:, :, 0],
-            np.empty(len(rows), np.float32),
-        )
-        for start in range(0, len(rows), _CANDIDATES_AT_ONCE):
-            chosen = np.minimum(start + np.arange(_CANDIDATES_AT_ONCE), len(rows) - 1)
-            odds[chosen] = _score_candidates(units, windows[rows[chosen], columns[chosen]])
-        kept = ~(odds < floor)
-        return places[:, rows[kept], columns[kept]], odds[kept]
+            ranked = chosen[np.argsort(-first[tuple(found[:, chosen])], kind="stable")]
+            chosen = np.concatenate([ranked[found[0, ranked] == sheet][:most] for sheet in range(count)])
+        windows = sliding_window_view(cells, (*units.window, cells.shape[-1]), (1, 2, 3))[:, :, :, 0]
+        odds = _second_rank(units, windows[tuple(found[:, chosen])])
+        return places[:, chosen[~(odds < floor)]], odds[~(odds < floor)]
 
-    with ThreadPoolExecutor(min(thread_count(), _MOST_THREADS)) as pool:
-        places, odds = zip(*pool.map(search_sheet, range(len(layout.sheets))), strict=True)
+    # XLA runs one program at a time, so further threads only make sheets while it does.
+    with ThreadPoolExecutor(count + 1) as pool:
+        places, odds = zip(*pool.map(search_sheets, range(0, len(layout.sheets), count)), strict=True)
     return layout.boxes(np.concatenate(places, 1)), np.concatenate(odds)

@@ -69,23 +69,26 @@ def cut_out(image: "Image", box: tuple[float, float, float, float], size: tuple[
     return image.resize(size[::-1], Resampling.BILINEAR, inside)
 
 
-def sheet_maker(image: np.ndarray, layout: Layout) -> Callable[[int], np.ndarray]:
-    """A function that makes one sheet of a grey float32 photograph. Threads may share it."""
+def sheet_maker(image: np.ndarray, layout: Layout) -> Callable[[int, int], np.ndarray]:
+    """A function `make(start, count)` for the sheets of a grey float32 photograph. Any past the last are blank."""
     octaves, stride = [as_picture(image)], layout.window.stride
     for _ in range(layout.levels[-1].octave):
         height, width = octaves[-1].height // 2, octaves[-1].width // 2
         octaves.append(cut_out(octaves[-1], (0, 0, 2 * width, 2 * height), (height, width)))
 
-    def make(index: int) -> np.ndarray:
-        sheet = np.zeros((SHEET * stride, SHEET * stride), np.float32)
-        for piece in layout.sheets[index]:
+    def make(start: int, count: int) -> np.ndarray:
+        sheets = np.zeros((count, SHEET * stride, SHEET * stride), np.float32)
+        for index, piece in ((i, piece) for i, own in enumerate(layout.sheets[start : start + count]) for piece in own):
             level, (down, across) = layout.levels[piece.level], layout.source(piece)
             (top, bottom), (left, right) = ((int(x[0]), int(x[-1]) + 1) for x in (down, across))
             step = 1 / (level.scale * 2**level.octave)
             box = left * step, top * step, right * step, bottom * step
             part = np.asarray(cut_out(octaves[level.octave], box, (bottom - top, right - left)))
-            place = sheet[piece.top * stride :, piece.left * stride :][: len(down), : len(across)]
-            place[:] = part.take(down - top, 0).take(across - left, 1)
-        return sheet
+            place = sheets[index, piece.top * stride :, piece.left * stride :][: len(down), : len(across)]
+            y, x = ((places == places[0]).sum() - 1 for places in (down, across))  # how often the first edge repeats
+            place[y : y + bottom - top, x : x + right - left] = part
+            place[:, :x], place[:, x + right - left :] = place[:, x, None], place[:, x + right - left - 1, None]
+            place[:y], place[y + bottom - top :] = place[y], place[y + bottom - top - 1]
+        return sheets
 
     return make

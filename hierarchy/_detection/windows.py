@@ -10,6 +10,7 @@ from jaxtyping import Float
 
 from hierarchy._common.images import to_unit_range
 from hierarchy._detection import cut_windows, shared_layers
+from hierarchy._detection.layout import SCALE_STEP
 from hierarchy._recognition.classifier import Classifier, Label, check_classifier, class_index
 from hierarchy._recognition.front_end import as_input
 from tropical.internal import SHARED, ArrayLike, batched, check_scalar
@@ -24,12 +25,13 @@ class Windows(NamedTuple):
     log_odds: Float[Array, "*batch windows"]
 
 
-def smallest_window(classifier: Classifier, height: int, width: int, min_size: float | None) -> float:
+def as_min_size(classifier: Classifier, height: int, width: int, min_size: float | None) -> float:
     """`min_size`, checked, or its default."""
     is_detector = shared_layers.is_detector(classifier)
     if min_size is None:
-        share = min(height, width) / (40 if is_detector else 20)
-        return float(max(min(classifier.size) if is_detector else max(classifier.size), share))
+        if is_detector:  # from its own resolution, at which no pixel has to be interpolated
+            return max(min(classifier.size) / SCALE_STEP**0.5, min(height, width) / 40)
+        return max(*classifier.size, min(height, width) / 20)
     if isinstance(min_size, jax.core.Tracer):
         raise TypeError("min_size sets the number of windows, so under jit it has to be static.")
     check_scalar(min_size, "min_size", positive=True)
@@ -81,4 +83,4 @@ def score_windows(detector: Classifier, images: ArrayLike, label: Label, *, min_
     check_classifier(detector)
     index, images = class_index(detector, label), as_input(detector.front_end, images)
     height, width = images.shape[-2 - detector.model.colour :][:2]
-    return _score_windows(detector, images, index, smallest_window(detector, height, width, min_size))
+    return _score_windows(detector, images, index, as_min_size(detector, height, width, min_size))

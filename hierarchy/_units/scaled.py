@@ -36,7 +36,7 @@ class ScaledTanhUnit(TanhUnit):
 
     @property
     def scales(self) -> tuple[float, float]:
-        return _power_of_two(100 / self.weights.shape[-1]), 1.0
+        return _power_of_two(400 / self.weights.shape[-1]), 1.0
 
 
 @jax.tree_util.register_dataclass

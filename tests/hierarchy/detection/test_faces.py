@@ -122,7 +122,7 @@ def test_gradients_of_windows_match_finite_differences(detector, x64, quick_comp
     for index, gradient in enumerate(jax.tree.leaves(jax.grad(total)(point))):
         direction = rng.normal(size=gradient.shape)
         below, above = (
-            total(structure.unflatten([x + step * direction * (i == index) for i, x in enumerate(leaves)]))
+            total(structure.unflatten([x + step * direction if i == index else x for i, x in enumerate(leaves)]))
             for step in (-1e-8, 1e-8)
         )
         assert gradient.any()

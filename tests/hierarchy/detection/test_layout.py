@@ -10,24 +10,24 @@ from hierarchy._detection.overlaps import suppress_overlaps
 @given(st.integers(1, 900), st.integers(1, 900), st.sampled_from([(8, 8), (4, 16), (11, 6)]), st.floats(16, 300))
 def test_every_window_is_on_a_sheet_once_and_no_pieces_overlap(height, width, cells, min_size):
     layout = lay_out(height, width, Window(*cells, 4), min_size)
-    found = [np.zeros((3, 0), int)]
-    for index, pieces in enumerate(layout.sheets):
+    for pieces in layout.sheets:
         taken = np.zeros((2 * SHEET, 2 * SHEET), int)
         for piece in pieces:
             rows, columns = layout.cells(piece)
             taken[piece.top : piece.top + rows, piece.left : piece.left + columns] += 1
         assert taken.max() == 1 and taken[:SHEET, :SHEET].sum() == taken.sum()
-        found.append(layout.places(index)[:, layout.places(index)[0] >= 0])
-    places = np.concatenate(found, 1)
+    places = layout.locate(*np.indices((len(layout.sheets) + 1, SHEET, SHEET)).reshape(3, -1))
+    places = places[:, places[0] >= 0]
     wanted = [(k, *cell) for k, level in enumerate(layout.levels) for cell in np.ndindex(level.rows, level.columns)]
     assert sorted(map(tuple, places.T.tolist())) == wanted
     if wanted:
         boxes = layout.boxes(places)
         assert (boxes[:, :2] >= 0).all() and (boxes[:, :2] + boxes[:, 2:] <= np.array([width, height]) + 1e-9).all()
         assert (boxes[:, 2:] > 0).all()
-    if min(height / cells[0], width / cells[1]) >= 1.1 * min_size / min(cells):
+    if min(height / cells[0], width / cells[1]) >= 1.25 * min_size / min(cells):
         assert_allclose(
-            layout.boxes(np.array([[0], [1], [1]])), [[0, 0, *np.array(cells[::-1]) * min_size / min(cells)]]
+            layout.boxes(np.array([[0], [1], [1]])),
+            [[0, 0, *np.array(cells[::-1]) * 2 ** (1 / 6) * min_size / min(cells)]],
         )
 
 

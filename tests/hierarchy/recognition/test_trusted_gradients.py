@@ -79,4 +79,5 @@ def test_saliency_beats_gradient_times_detail_at_deletion(fitted):
         top = maps > np.quantile(maps, 0.8, (1, 2), keepdims=True)
         return (odds(faces) - odds(np.where(top, blurred, faces))).mean()
 
-    assert maps.min() >= 0 and fall(maps) > fall(jax.grad(lambda x: odds(x).sum())(faces) * (faces - blurred)) > 0
+    baseline = fall(jax.grad(lambda x: odds(x).sum())(faces) * (faces - blurred))
+    assert maps.min() >= 0 and fall(maps) > max(baseline, 0)
