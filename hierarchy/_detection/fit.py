@@ -19,7 +19,7 @@ from hierarchy._recognition.classifier import Classifier
 from hierarchy._recognition.fit import Progress
 from tropical.internal import ArrayLike, as_count
 
-JITTER = Jitter(scale=0.08, stretch=0.05, shear=0.03, rotation=0.14, shift=0.035, mirror=0.5, noise=0.15)
+JITTER = Jitter(scale=0.08, stretch=0.05, shear=0.03, rotation=0.14, shift=0.035, mirror=0.5, noise=0.08)
 _CELLS, _MOST_ELONGATION = 8, 4  # a square window's side, and how many times longer than wide a window can be
 _OVERSAMPLING = 9 / 8  # crops are kept a little finer than the window, since turning them blurs them
 _LARGEST_BACKGROUND = 1024

@@ -21,7 +21,7 @@ from hierarchy._units.cascade import RIM, CascadeUnits
 
 STRIDE = 4  # pixels between two cells of C2
 REST = "other"  # the class of everything but the object
-_S1_FEATURES, _S2_FEATURES, _VIEWS = 16, 32, 128
+_S1_FEATURES, _S2_FEATURES, _VIEWS = 16, 32, 64
 _CELLS = Cells(border="edge", temperature=0.02, graded=True)
 _FIRST_UNIT_SHARE = 0.3  # the weight of the first unit's own loss, which makes it skip most windows
 _FIRST_UNIT_CAUTION = 2.0  # there an object counts this many times, and a background one over that
@@ -61,7 +61,7 @@ def assemble(parameters: Parameters, label: str, shift: float = 0.0) -> Classifi
     return Classifier(model, None, units, (label, REST), (STRIDE * rows, STRIDE * columns), enlarged=False)
 
 
-OPTIMIZER = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99), optax.add_decayed_weights(0.04))
+OPTIMIZER = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99), optax.add_decayed_weights(0.02))
 
 
 @jax.jit

@@ -21,6 +21,7 @@ from hierarchy._recognition.front_end import as_input
 from tropical.internal import ArrayLike, as_count, check_scalar, data_parallel
 
 _LARGEST_GAMMA, _SMALLEST_SIGMA = 0.99, 0.1
+_SMALLEST_THETA = 0.02  # at 0 every cell fires, and no gradient leads back
 
 
 class Trained(NamedTuple):
@@ -54,9 +55,9 @@ def smooth(tree: Network, temperature: float = 1.0) -> Network:
 
 
 def constrain(tree: Network) -> Network:
-    """The nearest valid model or classifier: unit filters, nonnegative above S1, 0 ≤ γ ≤ 0.99 and σ ≥ 0.1.
+    """The nearest valid model or classifier: unit filters, nonnegative above S1, 0 ≤ γ ≤ 0.99, θ ≥ 0.02 and σ ≥ 0.1.
 
-    The filters of graded cells are free. Call it after each update in a training loop of your own.
+    The filters and thresholds of graded cells are free. Call it after each update in a training loop of your own.
 
     Args:
         tree: A model or a classifier.
@@ -76,7 +77,9 @@ def constrain(tree: Network) -> Network:
             unit = project_features(rows, jax.nn.one_hot(rows.argmax(1), rows.shape[1], dtype=rows.dtype))
         rows = nan_unless(jnp.isfinite(rows).all(1, keepdims=True), unit)
         gamma, sigma = jnp.clip(stage.gamma, 0, _LARGEST_GAMMA), jnp.maximum(stage.sigma, _SMALLEST_SIGMA)
-        return dataclasses.replace(stage, filters=rows.reshape(stage.filters.shape), gamma=gamma, sigma=sigma)
+        theta = stage.theta if stage.cells.graded else jnp.maximum(stage.theta, _SMALLEST_THETA)
+        filters = rows.reshape(stage.filters.shape)
+        return dataclasses.replace(stage, filters=filters, gamma=gamma, theta=theta, sigma=sigma)
 
     return map_stages(project, tree)
 

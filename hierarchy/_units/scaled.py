@@ -28,7 +28,7 @@ class ScaledRadialUnits(RadialUnits):
     def scales(self) -> tuple[float, float, float]:
         (inputs, dimensions), views = self.projection.shape[-2:], self.centres.shape[-2]
         root = math.sqrt(dimensions)
-        return _power_of_two(3 / inputs / root), _power_of_two(4 / views / root), _power_of_two(100 / views)
+        return _power_of_two(6 / inputs / root), _power_of_two(8 / views / root), _power_of_two(200 / views)
 
 
 class ScaledTanhUnit(TanhUnit):
@@ -36,7 +36,7 @@ class ScaledTanhUnit(TanhUnit):
 
     @property
     def scales(self) -> tuple[float, float]:
-        return _power_of_two(400 / self.weights.shape[-1]), 1.0
+        return _power_of_two(1000 / self.weights.shape[-1]), 1.0
 
 
 @jax.tree_util.register_dataclass

@@ -61,7 +61,8 @@ def threshold(r: Array, theta: Array, cells: Cells) -> Array:
     """
     if cells.graded:
         return jax.nn.relu(r - jnp.broadcast_to(theta, r.shape))
-    soft = jax.nn.sigmoid((r - theta) / cells.temperature)
+    # A cell that has lost the competition stays silent as θ falls, so it has no part in θ's derivative.
+    soft = jax.nn.sigmoid((r - jnp.where(r > 0, theta, lax.stop_gradient(theta))) / cells.temperature)
     return (r >= theta).astype(r.dtype) + (soft - lax.stop_gradient(soft))
 
 

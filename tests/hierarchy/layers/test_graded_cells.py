@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.ndimage import correlate, correlate1d
+from scipy.ndimage import correlate
 
 import hierarchy
 from tests.hierarchy.layers.test_gradients import assert_agreement
@@ -63,9 +63,8 @@ def test_nan_stays_in_its_image():
     assert np.isnan(found[0]).all() and np.isfinite(found[1]).all()
 
 
-def test_the_retina_blurs_compresses_and_groups():
+def test_the_retina_compresses_and_groups():
     x = np.random.default_rng(0).uniform(-1, 2, (7, 9, 1)).astype("float32")
-    blurred = correlate1d(correlate1d(x, [0.21, 0.58, 0.21], 0), [0.21, 0.58, 0.21], 1)
     cells, blocks = hierarchy.Retina().simple_cells(x), hierarchy.Retina().complex_cells(x)
-    assert_allclose(cells[1:-1, 1:-1], 2 * (np.arcsinh(blurred / 0.08) + np.log(0.08))[1:-1, 1:-1], atol=1e-3)
+    assert_allclose(cells, 2 * (np.arcsinh(x / 0.08) + np.log(0.08)), atol=1e-3)
     assert blocks.shape == (3, 4, 4) and blocks[1, 2].tolist() == cells[2:4, 4:6].ravel().tolist()

@@ -60,3 +60,11 @@ def test_gradient_uses_the_kernel_and_keeps_nan_in_its_image(dictionary):
     assert "tropicortex_stage_gradient" in gradient.trace(images).lower(lowering_platforms=("cpu",)).as_text()
     images[0, 3, 3] = np.nan
     assert np.isnan(gradient(images)[0]).any() and np.isfinite(gradient(images)[1]).all()
+
+
+def test_cells_that_cannot_fire_give_the_threshold_no_gradient():
+    def total(theta, image):
+        return hierarchy.features(hierarchy.paper_model(theta1=theta), image).sum()
+
+    blank, slope = np.zeros((16, 16), "float32"), jax.jit(jax.grad(total))
+    assert slope(0.1, blank) == 0 > slope(0.1, images_of((16, 16), "float32"))

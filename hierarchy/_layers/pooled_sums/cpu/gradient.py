@@ -98,7 +98,7 @@ def _through_cells(gamma: float, theta: float, work: _Work) -> tuple[float, floa
     for start in range(0, plane, narrow):
         if start % filtering.lanes == 0:
             respond(start, filtering)
-        largest, winners, total, pushed = strength(0, start, narrow, filtering), zeros, zeros, zeros
+        largest, winners, total = strength(0, start, narrow, filtering), zeros, zeros
         for k in range(1, len(work.pull)):
             largest = simd.raise_to(largest, strength(k, start, narrow, filtering))
         for k in range(len(work.pull)):
@@ -109,8 +109,9 @@ def _through_cells(gamma: float, theta: float, work: _Work) -> tuple[float, floa
             simd.store(work.pull, k * plane + start, 0, 1, narrow, of_strength)
             simd.store(work.active, k * plane + start, 0, 1, narrow, simd.where_greater(theta, r, 0.0, 1.0))
             winners, total = winners + simd.where_equal(own, largest, 1.0, 0.0), total + of_strength
-            of_gamma, pushed = of_gamma + of_strength * (r - largest), pushed + of_r
-        of_theta, share = of_theta - pushed, total * gamma / winners  # tied winners share the competition's gradient
+            of_gamma = of_gamma + of_strength * (r - largest)
+        of_theta = of_theta - total * (1 - gamma)
+        share = total * gamma / winners  # tied winners share the competition's gradient
         for k in range(len(work.pull)):
             of_strength = simd.load_row(work.pull, k * plane + start, narrow)
             of_q = of_strength - simd.where_equal(strength(k, start, narrow, filtering), largest, share, 0.0)
