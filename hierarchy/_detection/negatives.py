@@ -28,10 +28,8 @@ def random_negatives(
     rng: np.random.Generator, backgrounds: Sequence[np.ndarray], count: int, size: tuple[int, int]
 ) -> np.ndarray:
     """Most are about as large as `size`, or smaller, like most windows."""
-    crops = []
-    for background, own in zip(
-        backgrounds, rng.multinomial(count, np.ones(len(backgrounds)) / len(backgrounds)), strict=True
-    ):
+    crops, counts = [], rng.multinomial(count, np.ones(len(backgrounds)) / len(backgrounds))
+    for background, own in zip(backgrounds, counts, strict=True):
         if own:
             room = np.array(background.shape[1::-1])
             sides = np.minimum(np.exp(rng.exponential(size=(own, 1))) / 3, min(room / size[::-1])) * size[::-1]

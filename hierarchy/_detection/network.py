@@ -39,10 +39,8 @@ def start(rng: np.random.Generator, size: tuple[int, int]) -> Parameters:
     def normal(shape: tuple[int, ...], inputs: int) -> np.ndarray:
         return rng.standard_normal(shape, np.float32) / np.float32(math.sqrt(inputs))
 
-    zeros, inner = (
-        functools.partial(np.zeros, dtype=np.float32),
-        (*(side // STRIDE - 2 * RIM for side in size), _S2_FEATURES),
-    )
+    zeros = functools.partial(np.zeros, dtype=np.float32)
+    inner = *(side // STRIDE - 2 * RIM for side in size), _S2_FEATURES
     filters = normal((_S1_FEATURES, 3, 3, 4), 144), normal((_S2_FEATURES, 3, 3, _S1_FEATURES), 9 * _S1_FEATURES)
     views = normal((*inner, _VIEWS), math.prod(inner))
     units = zeros(inner), zeros(()), views, zeros(_VIEWS), normal((_VIEWS,), _VIEWS), zeros(())

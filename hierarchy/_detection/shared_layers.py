@@ -62,11 +62,12 @@ def _score_candidates(units: CascadeUnits, windows: Array) -> Array:
     return units.log_odds(windows)[:, 0, 0]
 
 
-def _second_rank(units: CascadeUnits, windows: np.ndarray) -> np.ndarray:
-    filled = np.resize(windows, (-(-len(windows) // _CANDIDATES_AT_ONCE), _CANDIDATES_AT_ONCE, *windows.shape[1:]))
-    return np.concatenate([np.zeros(0, np.float32), *[_score_candidates(units, part) for part in filled]])[
-        : len(windows)
+def _second_rank(units: CascadeUnits, windows: np.ndarray, least_calls: int) -> np.ndarray:
+    calls = max(least_calls, -(-len(windows) // _CANDIDATES_AT_ONCE))
+    odds = [
+        _score_candidates(units, part) for part in np.resize(windows, (calls, _CANDIDATES_AT_ONCE, *windows.shape[1:]))
     ]
+    return np.concatenate([np.zeros(0, np.float32), *odds])[: len(windows)]
 
 
 def search(
@@ -90,7 +91,8 @@ def search(
             ranked = chosen[np.argsort(-first[tuple(found[:, chosen])], kind="stable")]
             chosen = np.concatenate([ranked[found[0, ranked] == sheet][:most] for sheet in range(count)])
         windows = sliding_window_view(cells, (*units.window, cells.shape[-1]), (1, 2, 3))[:, :, :, 0]
-        odds = _second_rank(units, windows[tuple(found[:, chosen])])
+        # One call is made in any case, so that the first photograph compiles all that later ones need.
+        odds = _second_rank(units, windows[tuple(found[:, chosen])], least_calls=int(start == 0))
         return places[:, chosen[~(odds < floor)]], odds[~(odds < floor)]
 
     # XLA runs one program at a time, so further threads only make sheets while it does.

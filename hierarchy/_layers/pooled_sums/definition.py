@@ -46,7 +46,7 @@ def filter_responses(x: Float[Array, "h w c"], filters: Array, cells: Cells) -> 
     return jnp.abs(q) if cells.rectify else q
 
 
-def compete(q: Array, gamma: Array, cells: Cells) -> Array:
+def compete(q: Array, gamma: Array) -> Array:
     """Eq. 2: r = max(q − γM, 0) / (1 − γ), where M is the largest q at that place.
 
     The paper tests q / M < γ, which gives the same values but has no gradient on a blank region.
@@ -103,7 +103,7 @@ def fire(x: Array, filters: Array, gamma: Array, theta: Array, cells: Cells) -> 
     x = to_unit_range(x, filters.dtype)
     if cells.smooth:
         return (_fire_broadly if cells.broad else _fire_smoothly)(_correlate(x, filters, cells), gamma, theta, cells)
-    return threshold(compete(filter_responses(x, filters, cells), gamma, cells), theta, cells)
+    return threshold(compete(filter_responses(x, filters, cells), gamma), theta, cells)
 
 
 def gaussian_sums(

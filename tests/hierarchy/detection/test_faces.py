@@ -59,14 +59,19 @@ def test_photographs_without_faces_give_no_boxes(detector):
 
 
 def test_a_crowd_is_found_at_any_size_without_compiling_again(detector):
+    jax.clear_caches()
+    events = []
+    jax.monitoring.register_event_duration_secs_listener(listen := lambda name, *_, **__: events.append(name))
     hierarchy.detect(detector, np.zeros((40, 40)), "face")
+    compiled = sum("backend_compile" in name for name in events)
     for rows, columns, side in [(1, 1, 61), (3, 7, 90), (9, 2, 75), (1, 2, 700)]:
         tile = np.asarray(Image.fromarray(skimage.data.astronaut()[20:230, 120:330]).resize((side, side)))
-        with jax.no_tracing():
-            boxes, _ = hierarchy.detect(detector, np.tile(tile, (rows, columns, 1)), "face", min_size=28, threshold=0.9)
+        boxes, _ = hierarchy.detect(detector, np.tile(tile, (rows, columns, 1)), "face", min_size=28, threshold=0.9)
         assert sorted(((boxes[:, 1::-1] + boxes[:, :1:-1] / 2) // side).tolist()) == list(
             map(list, np.ndindex(rows, columns))
         )
+    jax.monitoring.unregister_event_duration_listener(listen)
+    assert sum("backend_compile" in name for name in events) == compiled > 0
 
 
 @pytest.mark.parametrize(
