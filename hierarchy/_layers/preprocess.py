@@ -15,7 +15,7 @@ from hierarchy._layers.pooled_sums.definition import Cells
 from tropical.internal import SHARED, ArrayLike, anywhere, as_count, batched, in_chunks
 
 _LEVELS = 256
-_BROAD_LEVELS, _SMOOTH_LEVELS = 16, 48  # of the surrogate derivative, and of the smooth mode
+_BROAD_LEVELS, _SMOOTH_LEVELS = 16, 128  # of the surrogate derivative, and of the smooth mode
 _CROWDED = 1 / 32  # the share of pixels between two 8-bit levels above which they have to be sorted
 _ROUNDING = 4  # pixels within this many eps are ties, as in a flat region that has been resized
 

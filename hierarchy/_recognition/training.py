@@ -18,9 +18,11 @@ from hierarchy._common.optimiser import OptimiserState, check_optimiser, descend
 from hierarchy._layers.stage import Network, Stage, map_stages
 from hierarchy._recognition.classifier import Classifier, check_classifier, class_index, score_pixels
 from hierarchy._recognition.front_end import as_input
+from hierarchy._units.templates import Templates
 from tropical.internal import ArrayLike, as_count, check_scalar, data_parallel
 
 _LARGEST_GAMMA, _SMALLEST_SIGMA = 0.99, 0.1
+_NOISE_FOR_TEMPLATES = 0.4  # the nearest of many templates often wins narrowly, so less noise changes the winner
 _SMALLEST_THETA = 0.02  # at 0 every cell fires, and no gradient leads back
 
 
@@ -46,9 +48,10 @@ def smooth(tree: Network, temperature: float = 1.0) -> Network:
         True
     """
     check_scalar(temperature, "temperature", positive=True)
+    share = _NOISE_FOR_TEMPLATES if isinstance(tree, Classifier) and isinstance(tree.units, Templates) else 1
 
     def soften(stage: Stage) -> Stage:
-        cells = stage.cells._replace(smooth=True, temperature=stage.cells.temperature * float(temperature))
+        cells = stage.cells._replace(smooth=True, temperature=stage.cells.temperature * share * float(temperature))
         return dataclasses.replace(stage, cells=cells)
 
     return map_stages(soften, tree)

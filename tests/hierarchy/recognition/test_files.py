@@ -41,6 +41,14 @@ def test_version_1_files_still_open(name):
     )
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["radial", "templates", "tanh"])
+def test_version_2_files_still_open(name):
+    folder = FIXTURES.with_name("version-2")
+    found = hierarchy.score(hierarchy.load(folder / f"{name}.safetensors"), shapes(3, 1)[0])
+    assert_allclose(found, json.loads((folder / "scores.json").read_text())[name], atol=0.05)
+
+
 @pytest.mark.parametrize("name", ["radial", "templates", "tanh", "smooth"])
 def test_version_1_files_get_one_scale_and_are_migrated_once(name, tmp_path):
     migrated = hierarchy.load(FIXTURES / f"{name}.safetensors")
