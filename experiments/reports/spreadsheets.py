@@ -25,5 +25,5 @@ def write_csv(path: pathlib.Path, header: Sequence[str], rows: Iterable[Sequence
 def refuse_to_overwrite(outputs: Iterable[pathlib.Path], inputs: Iterable[pathlib.Path]) -> None:
     existing = [output for output in outputs if output.exists()]
     for source in inputs if existing else ():
-        if any(output.samefile(source) for output in existing):
+        if source.exists() and any(output.samefile(source) for output in existing):
             raise ValueError(f"The output would replace the input {source}. Choose another with -o.")

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jaxtyping import Float
 
 from hierarchy._common.arrays import dot, flatten
@@ -53,7 +53,7 @@ class CascadeUnits(NamedTuple):
 def _correlate(planes: Array, weights: Array) -> Array:
     """(..., h, w, k) and (rows, columns, k, n) to (..., windows down, windows across, n). XLA needs three ways."""
     inner, (rows, columns, k, n) = planes[..., RIM:-RIM, RIM:-RIM, :], weights.shape
-    (*batch, height, width, _), weights = inner.shape, weights.astype(planes.dtype)
+    (height, width), weights = inner.shape[-3:-1], weights.astype(planes.dtype)
     down, across = height - rows + 1, width - columns + 1
     if down == across == 1:
         return dot(flatten(inner), weights.reshape(-1, n))[..., None, None, :]
@@ -61,6 +61,7 @@ def _correlate(planes: Array, weights: Array) -> Array:
         terms = jnp.einsum("yxk,...hwk->...yxhw", weights[..., 0], inner, precision="highest")
         parts = (terms[..., y, x, y : y + down, x : x + across] for y in range(rows) for x in range(columns))
         return sum(parts, jnp.zeros((), planes.dtype))[..., None]
-    images, layout = inner.reshape(-1, height, width, k), ("NHWC", "HWIO", "NHWC")
-    sums = lax.conv_general_dilated(images, weights, (1, 1), "VALID", None, None, layout, precision="highest")
-    return sums.reshape(*batch, down, across, n)
+    # A product for each row of the window is up to twice as fast as XLA's convolution.
+    runs = jnp.concatenate([inner[..., x : x + across, :] for x in range(columns)], -1)
+    products = (dot(runs[..., y : y + down, :, :], weights[y].reshape(-1, n)) for y in range(rows))
+    return sum(products, jnp.zeros((), planes.dtype))

@@ -87,6 +87,8 @@ def test_detect_faces_needs_no_model_file(command, tmp_path, monkeypatch):
     for name, mode in {"colour.jpg": "RGB", "grey.png": "L", "clear.png": "RGBA"}.items():
         photo.convert(mode).save(tmp_path / "faces" / name)
     assert command("detect", "faces", "faces", "-o", "found").count(": 1 found") == 3
+    (tmp_path / "faces").rename("photos")
+    assert command("detect", "faces", "photos", "-o", "found").count(": 1 found") == 3  # over the first results
     assert_allclose([float(row["left"]) for row in rows_of(tmp_path / "found" / "boxes.csv")], 168, atol=15)
     assert [0, 255, 60] in np.asarray(Image.open(tmp_path / "found" / "grey.boxes.png"))[120].tolist()
 
