@@ -76,7 +76,7 @@ def score_windows(detector: Classifier, images: ArrayLike, label: Label, *, min_
         min_size: As for `detect`. It is static.
 
     Example:
-        >>> boxes, log_odds = hierarchy.score_windows(hierarchy.face_detector(), np.zeros((2, 28, 28)), "face")
+        >>> boxes, log_odds = hierarchy.score_windows(hierarchy.face_detector(), np.zeros((2, 32, 32)), "face")
         >>> boxes.shape, log_odds.shape, bool(log_odds.max() < 0)
         ((9, 4), (2, 9), True)
     """

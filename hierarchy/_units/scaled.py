@@ -36,7 +36,8 @@ class ScaledTanhUnit(TanhUnit):
 
     @property
     def scales(self) -> tuple[float, float]:
-        return _power_of_two(1000 / self.weights.shape[-1]), 1.0
+        # A unit with few inputs is not slowed at all, or it would lag behind its layers.
+        return _power_of_two((1000 / self.weights.shape[-1]) ** 2), 1.0
 
 
 @jax.tree_util.register_dataclass

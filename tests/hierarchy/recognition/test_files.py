@@ -98,3 +98,10 @@ def test_replacing_keeps_permissions_and_links(tmp_path):
         draft.write_text("new")
     assert (tmp_path / "link").is_symlink() and (tmp_path / "private").read_text() == "new"
     assert (tmp_path / "private").stat().st_mode & 0o777 == 0o600
+
+
+def test_the_scales_that_stored_units_depend_on_stay():
+    radial = hierarchy.ScaledRadialUnits(np.empty((6912, 512)), np.empty((3000, 512)), None)
+    assert np.log2(radial.scales).tolist() == [-15, -13, -4]
+    assert hierarchy.ScaledTanhUnit(np.empty(6400), 0).scales == (2**-5, 1)
+    assert hierarchy.ScaledTemplates(np.empty((3, 6400)), 1, (0, 1, 2)).scales == (1, 2**-6)
