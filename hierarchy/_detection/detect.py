@@ -27,7 +27,7 @@ class _Habits(NamedTuple):
 
 
 # A classifier from `fit` has seen few backgrounds, and so is sure of itself far too soon.
-_OF_DETECTORS, _OF_CLASSIFIERS = _Habits(0.5, 0.22, False), _Habits(0.99, 0.3, True)
+_OF_DETECTORS, _OF_CLASSIFIERS = _Habits(0.8, 0.22, False), _Habits(0.99, 0.3, True)
 
 
 def detect(
@@ -47,7 +47,7 @@ def detect(
             its most promising windows are scored.
         image: (H, W) or (H, W, 3): uint8, uint16, or floats in [0, 1]. A classifier from `fit` needs its own kind.
         label: One of `classifier.classes`.
-        threshold: From 0 to 1. By default 0.5, and 0.99 for a classifier from `fit`.
+        threshold: From 0 to 1. By default 0.8, and 0.99 for a classifier from `fit`.
         min_size: The shorter side of the smallest object to find, in pixels. By default, about the classifier's
             resolution, but at least a fortieth of the image's shorter side, or a twentieth for one from `fit`.
 
