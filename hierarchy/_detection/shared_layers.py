@@ -46,9 +46,12 @@ def every_window(layout: Layout) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
 
 def score_every_window(detector: Classifier, image: Float[Array, "h w"], layout: Layout) -> Float[Array, " windows"]:
     def score(sheets: Array) -> Array:
-        return _units(detector).log_odds(planes(detector.front_end, sheets[..., None]))
+        # The gradient would otherwise keep 36 shifted copies of the cells.
+        log_odds = jax.checkpoint(CascadeUnits.log_odds, policy=jax.checkpoint_policies.dots_saveable)
+        return log_odds(_units(detector), planes(detector.front_end, sheets[..., None]))
 
-    return in_chunks(score, all_sheets(image, layout), most=_SHEETS_AT_ONCE)[every_window(layout)[1]]
+    sheets = all_sheets(image, layout)
+    return in_chunks(score, sheets, numbers_per_row=sheets[0].size, most=_SHEETS_AT_ONCE)[every_window(layout)[1]]
 
 
 @jax.jit

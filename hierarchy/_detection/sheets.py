@@ -71,10 +71,15 @@ def cut_out(image: "Image", box: tuple[float, float, float, float], size: tuple[
 
 def sheet_maker(image: np.ndarray, layout: Layout) -> Callable[[int, int], np.ndarray]:
     """A function `make(start, count)` for the sheets of a grey float32 photograph. Any past the last are blank."""
-    octaves, stride = [as_picture(image)], layout.window.stride
-    for _ in range(layout.levels[-1].octave):
-        height, width = octaves[-1].height // 2, octaves[-1].width // 2
-        octaves.append(cut_out(octaves[-1], (0, 0, 2 * width, 2 * height), (height, width)))
+    stride, pictures = layout.window.stride, {0: as_picture(image)}
+
+    def halved(octave: int) -> "Image":
+        """Made when first needed, so that the search can start at once. Two threads may both make it."""
+        if octave not in pictures:
+            larger = halved(octave - 1)
+            height, width = larger.height // 2, larger.width // 2
+            pictures[octave] = cut_out(larger, (0, 0, 2 * width, 2 * height), (height, width))
+        return pictures[octave]
 
     def make(start: int, count: int) -> np.ndarray:
         sheets = np.zeros((count, SHEET * stride, SHEET * stride), np.float32)
@@ -83,7 +88,7 @@ def sheet_maker(image: np.ndarray, layout: Layout) -> Callable[[int, int], np.nd
             (top, bottom), (left, right) = ((int(x[0]), int(x[-1]) + 1) for x in (down, across))
             step = 1 / (level.scale * 2**level.octave)
             box = left * step, top * step, right * step, bottom * step
-            part = np.asarray(cut_out(octaves[level.octave], box, (bottom - top, right - left)))
+            part = np.asarray(cut_out(halved(level.octave), box, (bottom - top, right - left)))
             place = sheets[index, piece.top * stride :, piece.left * stride :][: len(down), : len(across)]
             y, x = ((places == places[0]).sum() - 1 for places in (down, across))  # how often the first edge repeats
             place[y : y + bottom - top, x : x + right - left] = part

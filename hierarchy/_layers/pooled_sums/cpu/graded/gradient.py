@@ -75,7 +75,7 @@ def graded_gradient(first: int, last: int, operands: Buffers, results: Buffers, 
         clear(of_across[z])
         for y in range(height):
             respond(entry(weights, z), y, channels, rows)
-            fire(entry(gamma, z), entry(theta, z), rows)
+            fire(entry(gamma, z), entry(theta, z), True, rows)
             mix_rows(pull[z], entry(up, z)[y], rows.bands[y], poison, work.narrow_pull, rows)
             if of_across.size:
                 _to_across(of_across[z], height, work)

@@ -34,7 +34,7 @@ def graded_stage(first: int, last: int, operands: Buffers, results: Buffers, wor
         poison, finished = pad(entry(x, z), rows), 0
         for y in range(height):
             respond(entry(weights, z), y, channels, rows)
-            fire(entry(gamma, z), entry(theta, z), rows)
+            fire(entry(gamma, z), entry(theta, z), entry(gamma, z) != 0, rows)
             mix_columns(rows.active, entry(across, z), rows.bands[down.shape[1] :], work.narrowed[y], rows)
             # An output row is pooled as soon as its inputs are there, while they are still in the cache.
             while finished < down.shape[1] and rows.bands[finished, 1] <= y + 1:

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 from hierarchy._layers.pooled_sums.definition import Cells
-from tropical.internal.cpu import Buffer, inlined, kernel, scratch, simd
+from tropical.internal.cpu import Buffer, clear, inlined, kernel, scratch, simd
 
 POOLED = 4  # columns that are pooled at once
 
@@ -99,11 +99,12 @@ def strength(offset: int, work: Rows) -> simd.Tile:
 
 
 @kernel()
-def fire(gamma: float, theta: Buffer, work: Rows) -> None:
-    """Fills `largest` and `active` from `responses`."""
+def fire(gamma: float, theta: Buffer, needs_largest: bool, work: Rows) -> None:
+    """Fills `active` from `responses`, and `largest` if it is needed. Without competition, it may stay 0."""
     (width, k), lanes, largest, real = work.responses.shape, work.lanes, work.largest, theta.dtype.type
     zeros, gain = simd.full(real(0), 1, lanes), real(1 / (1 - gamma))
-    for feature in range(0, k, lanes):
+    clear(largest)
+    for feature in range(0, k if needs_largest else 0, lanes):
         for place in range(width):
             best = simd.largest(strength(place * k + feature, work))
             largest[place] = max(best, largest[place]) if feature else best
