@@ -70,11 +70,12 @@ def detect(
     if image.ndim != 2 + (image.shape[-1] == 3) or threshold > 1:
         raise ValueError(f"Expected one image and a threshold from 0 to 1, got shape {image.shape} and {threshold}.")
     min_size = as_min_size(classifier, image.shape[0], image.shape[1], min_size)
+    # Beyond log odds of 36 a probability rounds to 1. The margin leaves close calls to the comparison further down.
     with np.errstate(divide="ignore"):
-        floor = float(np.log(threshold) - np.log1p(-threshold)) - 1e-3  # rounding is settled below
+        floor = min(float(np.log(threshold) - np.log1p(-threshold)), 36) - 1e-3
     if is_detector:
         layout = shared_layers.layout_for(classifier, image.shape[0], image.shape[1], min_size)
-        boxes, odds = shared_layers.search(classifier, grey_on_host(image), layout, min(floor, 36))
+        boxes, odds = shared_layers.search(classifier, grey_on_host(image), layout, floor)
     else:
         boxes, odds = cut_windows.search(classifier, image, min_size, index)
     if np.isnan(odds).any():

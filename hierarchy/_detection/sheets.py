@@ -24,9 +24,8 @@ def _resample(image: Array, scale: float, down: np.ndarray, across: np.ndarray) 
     def weights(places: np.ndarray, length: int) -> Array:
         # Whole pixels apart from fractions, so that float32 keeps the fractions in a large photograph.
         whole, fraction = np.divmod((places[:, None] + 0.5) / scale - 0.5, 1)
-        distances = (jnp.arange(length)[None] - whole.astype(np.int32)).astype(image.dtype) - fraction.astype(
-            image.dtype
-        )
+        steps = jnp.arange(length)[None] - whole.astype(np.int32)
+        distances = steps.astype(image.dtype) - fraction.astype(image.dtype)
         tent = jnp.maximum(1 - jnp.abs(distances) * min(scale, 1), 0)
         return tent / tent.sum(1, keepdims=True)
 

@@ -70,7 +70,7 @@ def score_windows(detector: Classifier, images: ArrayLike, label: Label, *, min_
 
     Args:
         detector: From `face_detector` or `fit_detector`. A classifier from `fit` works too, but it has to see each
-            window cut out by itself, which takes hundreds of times as long.
+            window cut out by itself, which takes far longer.
         images: (..., H, W) or (..., H, W, 3): uint8, uint16, or floats in [0, 1].
         label: One of `detector.classes`.
         min_size: As for `detect`. It is static.

@@ -52,7 +52,7 @@ class CascadeUnits(NamedTuple):
 
 def _correlate(planes: Array, weights: Array) -> Array:
     """(..., h, w, k) and (rows, columns, k, n) to (..., windows down, windows across, n). XLA needs three ways."""
-    inner, (rows, columns, k, n) = planes[..., RIM:-RIM, RIM:-RIM, :], weights.shape
+    inner, (rows, columns, _, n) = planes[..., RIM:-RIM, RIM:-RIM, :], weights.shape
     (height, width), weights = inner.shape[-3:-1], weights.astype(planes.dtype)
     down, across = height - rows + 1, width - columns + 1
     if down == across == 1:

@@ -1,10 +1,13 @@
+import jax
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from hierarchy._detection.layout import SHEET, Window, lay_out
 from hierarchy._detection.overlaps import suppress_overlaps
+from hierarchy._detection.sheets import all_sheets, sheet_maker
 
 
 @given(st.integers(1, 900), st.integers(1, 900), st.sampled_from([(8, 8), (4, 16), (11, 6)]), st.floats(16, 300))
@@ -29,6 +32,26 @@ def test_every_window_is_on_a_sheet_once_and_no_pieces_overlap(height, width, ce
             layout.boxes(np.array([[0], [1], [1]])),
             [[0, 0, *np.array(cells[::-1]) * 2 ** (1 / 6) * min_size / min(cells)]],
         )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("shape", "cells", "min_size"),
+    [
+        ((29, 31), (8, 8), 28),
+        ((15, 701), (4, 16), 13),
+        ((333, 47), (11, 6), 40.3),
+        ((9, 9), (8, 8), 4),
+        ((515, 517), (8, 8), 120),
+    ],
+)
+def test_pillow_and_jax_make_the_same_sheets(shape, cells, min_size, quick_compiles):
+    image, layout = np.random.default_rng(0).random(shape, "float32"), lay_out(*shape, Window(*cells, 4), min_size)
+    assert_allclose(
+        sheet_maker(image, layout)(0, len(layout.sheets)),
+        jax.jit(all_sheets, static_argnums=1)(image, layout),
+        atol=2e-4,
+    )
 
 
 def test_a_part_hides_its_whole_only_if_asked_to():
