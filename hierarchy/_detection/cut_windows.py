@@ -1,7 +1,7 @@
 """The windows of an ordinary classifier, which has to see each one cut out by itself."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,9 @@ _TILE_WINDOWS = 4  # a tile is this many windows wide, so that every scale runs 
 _SCALE_STEP = 2**0.25
 _CANDIDATES = 128
 _WINDOWS_PER_CANDIDATE = 200
+
+
+_Tile = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def _crop(image: Array, box: Array, size: tuple[int, int]) -> Array:
@@ -62,7 +65,7 @@ def _score_squares(classifier: Classifier, image: Array, squares: Array, index: 
     return jax.lax.map(score, squares, batch_size=16)
 
 
-def _tiles(height: int, width: int, min_size: float) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+def _tiles(height: int, width: int, min_size: float) -> Iterator[_Tile]:
     """Each tile's square (left, top, side), the squares of its windows inside the image, and a mask of those."""
     sides = (min_size * _SCALE_STEP**k for k in itertools.count())
     for side in itertools.takewhile(lambda side: side <= min(height, width), sides):
@@ -82,9 +85,12 @@ def _padded(image: Numbers) -> Array:
     return to_unit_range(jnp.asarray((np if isinstance(image, np.ndarray) else jnp).pad(image, margins, "edge")))
 
 
+def _boxes(tiles: Iterable[_Tile]) -> np.ndarray:
+    return np.concatenate([np.zeros((0, 3)), *(squares for _, squares, _ in tiles)])[:, [0, 1, 2, 2]]
+
+
 def every_box(height: int, width: int, min_size: float) -> np.ndarray:
-    squares = [np.zeros((0, 3)), *(own for _, own, _ in _tiles(height, width, min_size))]
-    return np.concatenate(squares)[:, [0, 1, 2, 2]]
+    return _boxes(_tiles(height, width, min_size))
 
 
 def score_boxes(classifier: Classifier, image: Array, boxes: np.ndarray, index: int) -> Array:
@@ -97,11 +103,11 @@ def search(classifier: Classifier, image: np.ndarray, min_size: float, index: in
     One pass of the layers over a tile only ranks its windows. The best are then cut out, and scored exactly.
     """
     padded, (height, width) = _padded(image), image.shape[:2]
-    tiles = _tiles(height, width, min_size)
+    tiles = list(_tiles(height, width, min_size))
     rough = [np.asarray(_scan_tile(classifier, padded, tile, index))[inside] for tile, _, inside in tiles]
     ranking = np.concatenate([np.zeros(0), *rough])
     batches = -(-len(ranking) // (_CANDIDATES * _WINDOWS_PER_CANDIDATE)) + 1
     best = np.argsort(-np.nan_to_num(ranking, nan=np.inf))[: batches * _CANDIDATES]
-    boxes = every_box(height, width, min_size)[best]
+    boxes = _boxes(tiles)[best]
     filled = np.resize(boxes[:, :3], (batches, _CANDIDATES, 3)).astype(np.float32)
     return boxes, np.concatenate([_score_squares(classifier, padded, batch, index) for batch in filled])[: len(boxes)]

@@ -24,7 +24,7 @@ class Retina:
     block: int = static(default=2)
 
     def simple_cells(self, x: Array) -> Array:
-        """Twice asinh(x / dark), less its value at middle grey. XLA's own asinh is several times slower."""
+        """Twice asinh(x / dark), less its value at middle grey."""
         return 2 * jnp.log(x + jnp.sqrt(x**2 + _DARK**2))
 
     def complex_cells(self, x: Array, implementation: Implementation = "auto") -> Array:
