@@ -34,21 +34,22 @@ def on_gpu_or_interpreted(capsys):
         (tropical.matmul, [(70_000, 65, 7), (7, 100)], "float32", True),
         (tropical.matmul, [(8, 8)] * 2, "float32", False),
         (tropical.matmul, [(128, 128)] * 2, "float64", False),
-        (tropical.matmul_with_argmax, [(128, 128)] * 2, "float32", False),
+        (tropical.matmul_with_argmax, [(128, 128)] * 2, "float32", True),
         (tropical.star, [(3, 200, 200)], "float32", True),
         (tropical.cycle_mean, [(70_000, 32, 32)], "float32", True),
         (tropical.cycle_mean, [(128, 128)], "float32", True),
         (tropical.cycle_mean, [(129, 129)], "float32", False),
     ],
 )
-def test_kernels_lower_for_cuda_only_on_request(function, shapes, dtype, expected):
+def test_kernels_lower_for_cuda_on_request_or_for_a_hopper(function, shapes, dtype, expected):
+    on_hopper = getattr(jax.devices()[0], "compute_capability", None) == "9.0"
     with jax.enable_x64(dtype == "float64"):
         for implementation in ("mosaic", "auto"):
             traced = jax.jit(functools.partial(function, implementation=implementation)).trace(
                 *(jax.ShapeDtypeStruct(s, dtype) for s in shapes)
             )
             text = traced.lower(lowering_platforms=("cuda",)).as_text()
-            assert ("mosaic_gpu" in text) == (expected and implementation == "mosaic")
+            assert ("mosaic_gpu" in text) == (expected and (implementation == "mosaic" or on_hopper))
 
 
 @pytest.mark.parametrize(
@@ -69,17 +70,31 @@ def test_product(ordinary, on_gpu_or_interpreted):
     a, b = spiked(rng, (2, 70, depth), "float32"), spiked(rng, (1, depth, 66), "float32")
     if ordinary:
         a, b = (np.where(x < np.inf, x, 1) for x in (a, b))
-    values, _ = product.run(lambda a, b: [tropical.matmul(a, b, implementation="xla")], a, b, with_argmax=False)
+    values, indices = product.run(a, b, with_argmax=not ordinary)
     assert_array_equal(values, oracles.product(a, b))
+    if not ordinary:
+        assert_array_equal(indices, tropical.matmul_with_argmax(a, b, implementation="xla").indices)
 
 
-def test_karp(on_gpu_or_interpreted, monkeypatch):
-    from tropical._spectral import karp
-    from tropical._spectral.karp import gpu
+def test_karp(on_gpu_or_interpreted):
+    from tropical._spectral.karp import definition, gpu
 
-    # Only a program for a GPU picks the kernel, so put it in the place of the definition.
-    monkeypatch.setattr(karp, "_KARP", lambda a, implementation: [gpu.run(None, a[None])[0][0]])
-    solve = jax.jit(functools.partial(karp.karp, implementation="mosaic"))
     zoo = oracles.zoo(6, "float32", each=1, variations=[(1, 0), (1e-12, 0), (1, 1e4)])
-    for batch in (zoo, exact.mixed_matrices(0, 8, 5, "float32")):
-        exact.assert_within([solve(a) for a in batch], *exact.Cycles(batch).among(True), batch)
+    for batch in (zoo, exact.mixed_matrices(0, 64, 5, "float32")):
+        limit = np.full(len(batch), np.finfo("float32").max)
+        for found, right in zip(gpu.run(batch, limit), jax.vmap(definition.mean_at_one_scale)(batch, limit), strict=True):
+            assert_array_equal(found, right)
+
+
+def test_codes(on_gpu_or_interpreted):
+    from hierarchy._coding.codes import definition, gpu
+
+    rng = np.random.default_rng(0)
+    features = rng.random((7, 9), "float32")
+    features /= np.linalg.norm(features, axis=1, keepdims=True)
+    gram, drive = features @ features.T, rng.random((3, 9), "float32") @ features.T
+    start, least = np.zeros(7, "float32"), np.float32(1e-2)
+    codes, steps = gpu.run(gram[None], drive, start[None], least[None], 100)
+    right = jax.vmap(lambda x: definition.descend_coordinates(jax.numpy.asarray(gram), x, start, least, 100))(drive)
+    np.testing.assert_allclose(codes, right[0], atol=1e-5)
+    assert_array_equal(steps, right[1])

@@ -6,6 +6,7 @@ from jax import Array, lax
 
 from tropical._policies.solver import solve
 from tropical._spectral.karp import MOST_NODES_ON_CHIP, karp
+from tropical.internal import uses_gpu_kernels
 
 Method = Literal["auto", "karp", "howard"]
 
@@ -22,6 +23,6 @@ def mean_by_method(a: Array, method: str, implementation: str) -> Array:
 
     if method != "auto":
         return {"howard": by_howard, "karp": by_karp}[method]()
-    if len(a) > (MOST_NODES_ON_CHIP if implementation == "mosaic" else _MOST_NODES_FOR_KARP):
+    if len(a) > (MOST_NODES_ON_CHIP if uses_gpu_kernels(implementation, a.dtype) else _MOST_NODES_FOR_KARP):
         return by_howard()
     return by_karp() if implementation == "xla" else lax.platform_dependent(cpu=by_howard, default=by_karp)

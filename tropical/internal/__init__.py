@@ -1,7 +1,7 @@
 """The runtime that `tropical` and `hierarchy` share. It knows nothing of graphs or images.
 
-The names here and in `tropical.internal.cpu` are all that other packages may import from it. They are for building
-operations, and may change in any release.
+The names here, in `tropical.internal.cpu` and in `tropical.internal.gpu` are all that other packages may import from
+it. They are for building operations, and may change in any release.
 """
 
 from tropical.internal import wide
@@ -44,7 +44,7 @@ from tropical.internal._inputs import (
     with_tolerance,
 )
 from tropical.internal._loops import repeat
-from tropical.internal._lowering import Shaped
+from tropical.internal._lowering import Shaped, uses_gpu_kernels
 from tropical.internal._operation import Implementation, Operation
 from tropical.internal._package import lazy_submodules, open_old_pickles
 from tropical.internal._rounding import (
@@ -121,6 +121,7 @@ __all__ = [
     "select",
     "smallest_magnitude",
     "thread_count",
+    "uses_gpu_kernels",
     "verified",
     "wide",
     "with_checksum",

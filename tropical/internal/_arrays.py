@@ -49,7 +49,7 @@ def binary_exponent(x: Array) -> Array:
     """The least k with |x| < 2ᵏ, or 0 unless x is a normal float. In JAX 0.12, `frexp` loses the sharding of this."""
     info = jnp.finfo(x.dtype)
     field = lax.bitcast_convert_type(jnp.abs(x), f"int{info.bits}") >> info.nmant
-    return jnp.where((field > 0) & jnp.isfinite(x), field - info.maxexp + 2, 0).astype(jnp.int32)
+    return jnp.where((field > 0) & (jnp.abs(x) < jnp.inf), field - info.maxexp + 2, 0).astype(jnp.int32)
 
 
 def exponent_to_reach(size: Array, bits: Array | int) -> Array:

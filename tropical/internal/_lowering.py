@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.core import ShapedArray
 from jax.interpreters import mlir
+from jax.typing import DTypeLike
 
 if TYPE_CHECKING:
     from tropical.internal._operation import Operation
@@ -44,17 +45,23 @@ def _by_cpu_kernel(
     return launch(importlib.import_module(operation.cpu_kernel).plan(*operands, **dict(options)), operands, results)
 
 
+def uses_gpu_kernels(implementation: str, dtype: DTypeLike) -> bool:
+    """Whether a program for an NVIDIA GPU gets them. The interface of Mosaic GPU changes with each version of JAX."""
+    if implementation == "xla" or dtype != jnp.float32 or not jax.__version__.startswith(("0.11.", "0.12.")):
+        return False
+    found = {device.compute_capability for device in jax.local_devices() if device.client.platform == "gpu"}
+    if implementation == "auto":
+        return found == {"9.0"}  # Hopper, on which they have been verified
+    return all(float(capability) >= 9 for capability in found)  # with none, the program is for another machine
+
+
 def _by_gpu_kernel(
     operands: Sequence[Array], results: Sequence[jax.ShapeDtypeStruct], operation: "Operation", options: Options
 ) -> Sequence[Array] | None:
-    """Mosaic GPU needs Hopper or later, and its interface changes with each version of JAX."""
-    is_hopper = float(getattr(jax.devices()[0], "compute_capability", "9")) >= 9  # no GPU: lowering for another host
-    is_supported = is_hopper and jax.__version__.startswith(("0.11.", "0.12.")) and operands[0].dtype == "float32"
-    if not operation.gpu_kernel or not is_supported:
+    if not operation.gpu_kernel:
         return None
     kernel = importlib.import_module(operation.gpu_kernel)
-    definition = functools.partial(by_definition, operation=operation, options=options)
-    return kernel.run(definition, *operands, **dict(options)) if kernel.supports(*operands, **dict(options)) else None
+    return kernel.run(*operands, **dict(options)) if kernel.supports(*operands, **dict(options)) else None
 
 
 def _by_kernel(
@@ -93,7 +100,8 @@ def _can_call_kernels(context: mlir.ModuleContext) -> bool:
 def lower(
     platform: str | None, ctx: mlir.LoweringRuleContext, *operands: mlir.ir.Value, mosaic: bool, **params: Hashable
 ) -> Sequence[mlir.ir.Value]:
-    call = _by_cpu_kernel if platform == "cpu" else _by_gpu_kernel if platform == "cuda" and mosaic else None
+    on_gpu = platform == "cuda" and uses_gpu_kernels("mosaic" if mosaic else "auto", ctx.avals_in[0].dtype)
+    call = _by_cpu_kernel if platform == "cpu" else _by_gpu_kernel if on_gpu else None
     if call and _can_call_kernels(ctx.module_context):
         return mlir.lower_fun(functools.partial(_by_kernel, call=call, results=ctx.avals_out))(ctx, *operands, **params)
     return mlir.lower_fun(by_definition)(ctx, *operands, **params)

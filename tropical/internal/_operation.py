@@ -34,8 +34,8 @@ class Operation:
         cpu_kernel: The name of a module whose `plan(*operands, **options)` gives a `cpu.Plan`. It is imported when
             the operation is first compiled for a CPU, since Numba is slow to load.
         suits_kernel: Given the operands' shapes, with one batch axis, whether the CPU kernels are the faster.
-        gpu_kernel: The name of a module with `supports(*operands, **options)` and
-            `run(definition, *operands, **options)`, on one batch axis. It runs only with `implementation="mosaic"`.
+        gpu_kernel: The name of a module with `supports(*operands, **options)` and `run(*operands, **options)`,
+            on one batch axis. `uses_gpu_kernels` tells where it runs.
         gradient_kernel: A module like `cpu_kernel`, for a definition with one result. From the operands and that
             result's cotangent it gives a gradient for each operand, which is empty unless the operand is in `moving`.
         results: For a definition that is slow to trace: its results' shapes and types, from the same arguments.

@@ -12,7 +12,7 @@ from hierarchy._coding.codes.linear import conjugate_gradients
 from hierarchy._common.arrays import dot
 from tropical.internal import Operation
 
-_DESCEND = Operation(descend_coordinates, (2, 1, 1, 0), f"{__name__}.cpu")
+_DESCEND = Operation(descend_coordinates, (2, 1, 1, 0), f"{__name__}.cpu", gpu_kernel=f"{__name__}.gpu")
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(4, 5))

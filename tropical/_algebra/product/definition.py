@@ -7,7 +7,7 @@ from jaxtyping import Float
 _THIN = 4  # rows or columns, up to which all the sums may be held at once
 
 
-def _times(x: Array, y: Array) -> Array:
+def times(x: Array, y: Array) -> Array:
     """x ⊗ y elementwise: a sum in which −∞ absorbs +∞."""
     return jnp.where(jnp.minimum(x, y) == -jnp.inf, -jnp.inf, x + y)
 
@@ -40,5 +40,5 @@ def product(a: Float[Array, "m k"], b: Float[Array, "k n"], with_argmax: bool) -
     if len(b) == 0:
         return jnp.full(invalid.shape, -jnp.inf, a.dtype), jnp.full(invalid.shape, -1, jnp.int32)
     indices = lax.argmax(_all_sums(a, b), 1, jnp.int32)
-    values = _times(jnp.take_along_axis(a, indices, 1), jnp.take_along_axis(b, indices, 0))
+    values = times(jnp.take_along_axis(a, indices, 1), jnp.take_along_axis(b, indices, 0))
     return jnp.where(invalid, jnp.nan, values), jnp.where(invalid | (values == -jnp.inf), -1, indices)

@@ -1,6 +1,7 @@
-"""The max-plus product: a tile of the result stays in registers while slabs of both operands are piped in."""
+"""The max-plus product: a tile of the result stays in registers while both operands stream past it."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable
 
 import jax
 import jax.experimental.pallas.mosaic_gpu as plgpu
@@ -9,72 +10,96 @@ import numpy as np
 from jax import Array, lax
 from jax.experimental import pallas as pl
 
-_LAYOUT = plgpu.Layout.WGMMA  # it only spreads the tile over registers; no tensor core is involved
-_ROWS, _COLUMNS, _DEPTH, _UNROLL = 128, 64, 32, 4
+from tropical._algebra.product.definition import times
+from tropical.internal.gpu import Tile, launch, padded
+
+_ROW_STEP, _COLUMN_STEP = 16, 32  # what the threads cover at once, each with one row of four entries
+_MOST_ROWS, _MOST_COLUMNS = 128, 64
+_UNROLL = 4  # so that a thread fetches four entries of a row of `a` together
+_FEWEST_PAIRS = 2**21
+_DEPTH, _PIPED, _STAGES = 32, True, 2
+
+_Best = tuple[Array, ...]  # the largest sums so far and, on request, their indices
 
 
 def supports(a: Array, b: Array, with_argmax: bool) -> bool:
-    """Smaller matrices would be mostly padding."""
-    return not with_argmax and a.shape[1] >= _ROWS // 2 and b.shape[2] >= _COLUMNS // 2
+    """Smaller matrices would be mostly padding, and less work is not worth compiling a kernel for."""
+    (m, k), n = a.shape[1:], b.shape[2]
+    return m >= _ROW_STEP // 2 and n >= _COLUMN_STEP // 2 and max(len(a), len(b)) * m * k * n >= _FEWEST_PAIRS
 
 
-def _accumulate(_: object, a_slab: jax.Ref, b_slab: jax.Ref, best: Array) -> Array:
-    def step(group: Array, best: Array) -> Array:
-        for offset in range(_UNROLL):
-            x = plgpu.load(a_slab.at[group * _UNROLL + offset], layout=_LAYOUT.reduce(1), optimized=False)
-            y = plgpu.load(b_slab.at[group * _UNROLL + offset], layout=_LAYOUT.reduce(0), optimized=False)
-            x = plgpu.layout_cast(lax.broadcast_in_dim(x, (_ROWS, _COLUMNS), (0,)), _LAYOUT)
-            y = plgpu.layout_cast(lax.broadcast_in_dim(y, (_ROWS, _COLUMNS), (1,)), _LAYOUT)
-            best = jnp.maximum(best, x + y)
+def _side(size: int, step: int, most: int) -> int:
+    """The side of a tile, for the fewest tiles with the least padding."""
+    return step * pl.cdiv(size, step * pl.cdiv(size, most))
+
+
+def _raise(tile: Tile, a: jax.Ref, b: jax.Ref, first: Array, best: _Best, *, careful: bool) -> _Best:
+    """Takes in all columns of `a` and rows of `b`, of which the first has the index `first`."""
+    unroll = 1 if careful else _UNROLL
+
+    def step(group: Array, best: _Best) -> _Best:
+        for k in (group * unroll + offset for offset in range(unroll)):
+            x, y = tile.spread(tile.load(a.at[:, k], [0]), [0]), tile.spread(tile.load(b.at[k], [1]), [1])
+            sums, (values, *indices) = times(x, y) if careful else x + y, best
+            best = jnp.maximum(values, sums), *(jnp.where(sums <= values, old, first + k) for old in indices)
         return best
 
-    best = lax.fori_loop(0, _DEPTH // _UNROLL, step, best)
-    # Our reads must end before the next slabs overwrite these. The pipeline sees to that only if it has outputs.
-    plgpu.commit_smem()
-    return best
+    return lax.fori_loop(np.int32(0), np.int32(b.shape[0] // unroll), step, best)
 
 
-def _padded(x: Array, width: int) -> Array:
-    return jnp.pad(x, ((0, 0), (0, -x.shape[1] % _DEPTH), (0, -x.shape[2] % width)), constant_values=-jnp.inf)
-
-
-def tiled_product(a: Array, b: Array) -> Array:
-    """Right unless −∞ meets +∞, which gives NaN here."""
-    batch, left, right = max(len(a), len(b)), _padded(a.swapaxes(1, 2), _ROWS), _padded(b, _COLUMNS)
-    # Grid indices are int32, and in 64-bit mode a Python int would not match them.
-    down, across = np.int32(left.shape[2] // _ROWS), np.int32(right.shape[2] // _COLUMNS)
-
-    def kernel(left: jax.Ref, right: jax.Ref, out: jax.Ref, staging: jax.Ref) -> None:
-        # One grid axis, since the others end at 65,535.
-        tile = lax.axis_index("tile")
-        band, j = lax.div(tile, across), lax.rem(tile, across)
-        z, i = lax.div(band, down), lax.rem(band, down)
-        staging[...] = plgpu.emit_pipeline(
-            _accumulate,
-            grid=(left.shape[1] // _DEPTH,),
-            in_specs=[
-                plgpu.BlockSpec((_DEPTH, _ROWS), lambda k: (k, i)),
-                plgpu.BlockSpec((_DEPTH, _COLUMNS), lambda k: (k, j)),
-            ],
-            max_concurrent_steps=2,
-            init_carry=plgpu.layout_cast(jnp.full((_ROWS, _COLUMNS), -jnp.inf, jnp.float32), _LAYOUT),
-        )(left.at[z if len(a) > 1 else 0], right.at[z if len(b) > 1 else 0])
+def _raise_by_slabs(tile: Tile, a: jax.Ref, b: jax.Ref, i, j, best: _Best) -> _Best:
+    def take_slabs(place: tuple[Array], a: jax.Ref, b: jax.Ref, best: _Best) -> _Best:
+        best = _raise(tile, a, b, place[0] * _DEPTH, best, careful=False)
+        # Our reads must end before the next slabs overwrite these. The pipeline sees to that only if it has outputs.
         plgpu.commit_smem()
-        plgpu.copy_smem_to_gmem(staging, out.at[z, pl.ds(i * _ROWS, _ROWS), pl.ds(j * _COLUMNS, _COLUMNS)])
-        plgpu.wait_smem_to_gmem(0)
+        return best
 
-    swizzled = plgpu.TilingTransform((8, 32)), plgpu.SwizzleTransform(128)
-    return plgpu.kernel(
-        kernel,
-        out_type=jax.ShapeDtypeStruct((batch, left.shape[2], right.shape[2]), jnp.float32),
-        grid=(batch * int(down) * int(across),),
-        grid_names=("tile",),
-        scratch_types=[plgpu.SMEM((_ROWS, _COLUMNS), jnp.float32, transforms=swizzled)],
-        compiler_params=plgpu.CompilerParams(lowering_semantics=plgpu.LoweringSemantics.Lane),
-    )(left, right)[:, : a.shape[1], : b.shape[2]]
+    slabs = [
+        plgpu.BlockSpec((tile.shape[0], _DEPTH), lambda k: (i, k)),
+        plgpu.BlockSpec((_DEPTH, tile.shape[1]), lambda k: (k, j)),
+    ]
+    grid = (b.shape[0] // _DEPTH,)
+    return plgpu.emit_pipeline(take_slabs, grid=grid, in_specs=slabs, max_concurrent_steps=_STAGES, init_carry=best)(a, b)
 
 
-def run(definition: Callable[..., Sequence[Array]], a: Array, b: Array, with_argmax: bool) -> tuple[Array, Array]:
-    ordinary = (a < jnp.inf).all() & (b < jnp.inf).all()
-    values = lax.cond(ordinary, tiled_product, lambda a, b: definition(a, b)[0], a, b)
-    return values, jnp.zeros((len(values), 0, 0), jnp.int32)
+def _fill_tile(tile: Tile, block: Array, a: jax.Ref, b: jax.Ref, *results: jax.Ref) -> None:
+    # A block's number is int32, and in 64-bit mode a Python int would not match it.
+    down, across = (np.int32(size // side) for size, side in zip(results[0].shape[1:], tile.shape, strict=True))
+    band, j = lax.div(block, across), lax.rem(block, across)
+    z, i = lax.div(band, down), lax.rem(band, down)
+    rows, columns = (pl.ds(place * side, side) for place, side in zip((i, j), tile.shape, strict=True))
+    a, b = (x.at[z if x.shape[0] > 1 else 0] for x in (a, b))
+
+    def nothing() -> _Best:
+        return tuple(tile.full(x) for x in (np.float32(-np.inf), np.int32(-1))[: len(results)])
+
+    def store(best: _Best) -> None:
+        for result, x in zip(results, best, strict=True):
+            result[z, rows, columns] = x
+
+    if _PIPED:
+        best = _raise_by_slabs(tile, a, b, i, j, nothing())
+    else:
+        best = _raise(tile, a.at[rows], b.at[:, columns], np.int32(0), nothing(), careful=False)
+    store(best)
+    largest = best[0].max(1).max(0)
+
+    @pl.when(largest != largest)
+    def _redo_with_care() -> None:
+        """A NaN comes from an operand, or else from −∞ + ∞, which should be −∞."""
+        values, *indices = _raise(tile, a.at[rows], b.at[:, columns], np.int32(0), nothing(), careful=True)
+        store((values, *(jnp.where(values == values, x, np.int32(-1)) for x in indices)))
+
+
+def run(a: Array, b: Array, with_argmax: bool) -> tuple[Array, Array]:
+    batch, m, n = max(len(a), len(b)), a.shape[1], b.shape[2]
+    rows = _side(m, _ROW_STEP, _MOST_ROWS // 2 if with_argmax else _MOST_ROWS)
+    columns = _side(n, _COLUMN_STEP, _MOST_COLUMNS)
+    tile = Tile((rows, columns), warps=(4, 1), lanes=(4, 8), runs=(1, 4))
+    depth = _DEPTH if _PIPED else _UNROLL
+    a, b = padded(a, (1, rows, depth), -np.inf), padded(b, (1, depth, columns), -np.inf)
+    shape = batch, a.shape[1], b.shape[2]
+    results = [jax.ShapeDtypeStruct(shape, dtype) for dtype in (jnp.float32, jnp.int32)[: 1 + with_argmax]]
+    blocks = batch * (shape[1] // rows) * (shape[2] // columns)
+    values, *indices = (x[:, :m, :n] for x in launch(functools.partial(_fill_tile, tile), blocks, (a, b), results))
+    return values, indices[0] if with_argmax else jnp.zeros((batch, 0, 0), jnp.int32)

@@ -11,12 +11,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from tropical._policies.howard import NEGLIGIBLE, SCALE_STEP
-from tropical._spectral.karp.definition import mean_on_grid
-from tropical.internal import Operation, doublings, exponent_to_reach, largest_magnitude, power_of_two
+from tropical._spectral.karp.definition import grid_of, mean_at_one_scale, scale_for
+from tropical.internal import Operation
 
 MOST_NODES_ON_CHIP = 128  # the largest matrix that the GPU kernel takes
 
-_KARP = Operation(mean_on_grid, (2,), gpu_kernel=f"{__name__}.gpu")
+_KARP = Operation(mean_at_one_scale, (2, 0), gpu_kernel=f"{__name__}.gpu")
 
 
 class _Descent(NamedTuple):
@@ -27,18 +27,14 @@ class _Descent(NamedTuple):
 
 def karp(a: Array, implementation: str) -> Array:
     info = jnp.finfo(a.dtype)
-    grid = 2 * float(info.eps)  # sums of two fractions stay exact
 
     def solve_at_one_scale(state: _Descent) -> _Descent:
-        small = jnp.where(jnp.abs(a) <= state.limit, a, -jnp.inf)
-        largest = largest_magnitude(small)
-        scale = power_of_two(exponent_to_reach(largest, info.nmant - doublings(len(a))), a)
-        rounded = jnp.floor(small * scale / grid) * grid
-        rounded = jnp.where((rounded == 0) & (small < 0), -grid, rounded)  # a tiny negative weight must not become 0
-        mean = jnp.maximum(state.mean, _KARP(rounded, implementation=implementation)[0] / scale)
-        is_coarse = grid > NEGLIGIBLE * float(info.eps) * jnp.abs(mean) * scale
-        return _Descent(largest / SCALE_STEP, mean, is_coarse & (rounded / scale != small).any())
+        # A finished matrix waits for the others of its batch. Without arcs, it costs the kernel next to nothing.
+        limit = jnp.where(state.unfinished, state.limit, -1)
+        found, largest, is_rounded = _KARP(a, limit, implementation=implementation)
+        mean = jnp.maximum(state.mean, found)
+        is_coarse = grid_of(a) > NEGLIGIBLE * float(info.eps) * jnp.abs(mean) * scale_for(largest, len(a))
+        return _Descent(largest / SCALE_STEP, mean, is_coarse & is_rounded)
 
-    valid = (a < jnp.inf).all()
-    first = _Descent(jnp.full_like(a[0, 0], info.max), jnp.full_like(a[0, 0], -jnp.inf), valid)
-    return jnp.where(valid, lax.while_loop(lambda state: state.unfinished, solve_at_one_scale, first).mean, jnp.nan)
+    first = _Descent(*(jnp.full_like(a[0, 0], x) for x in (info.max, -jnp.inf)), jnp.ones_like(a[0, 0], bool))
+    return lax.while_loop(lambda state: state.unfinished, solve_at_one_scale, first).mean
