@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest --numprocesses=2 --dist=worksteal
 
-.PHONY: demo test test-slow lint bench gpu
+.PHONY: demo test test-slow lint bench gpu gpu-compile compile-for-H100 compile-for-A100
 
 demo: $(VENV)/with-base
 	$(BIN)/tropicortex demo
@@ -23,11 +23,17 @@ lint: $(VENV)/with-lint
 bench: $(VENV)/with-peers
 	$(BIN)/tropicortex bench
 
-# Verifies and times everything on a GPU. The tests run one at a time, and leave memory for their subprocesses.
-gpu: $(VENV)/with-cuda $(VENV)/with-test
-	$(BIN)/python -c 'import jax; assert jax.default_backend() == "gpu", "JAX finds no GPU"'
-	XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/python -m pytest $(TESTS)
-	$(BIN)/tropicortex bench accelerator
+# Checks every function against the CPU's answers, times it, and writes out/gpu.html.
+gpu: $(VENV)/with-cuda
+	$(BIN)/tropicortex gpu
+
+# Needs no GPU, but Python 3.12 or later. It has its own environment, where JAX would complain of the missing driver.
+gpu-compile:
+	JAX_PLATFORMS=cpu $(MAKE) --jobs=2 --output-sync VENV=$(VENV)-compiler compile-for-H100 compile-for-A100
+	JAX_PLATFORMS=cpu $(VENV)-compiler/bin/python -m pytest tests/experiments/gpu/test_inspection.py
+
+compile-for-H100 compile-for-A100: compile-for-%: $(VENV)/with-gpu-compiler
+	$(BIN)/tropicortex gpu --compile-for $* --out out/$*.html
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

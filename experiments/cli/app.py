@@ -27,6 +27,8 @@ Contents = enum.StrEnum("Contents", "samples affinities")
 Binning = enum.StrEnum("Binning", "width frequency")
 Decimal = enum.StrEnum("Decimal", "point comma")
 Labels = enum.StrEnum("Labels", "none rows columns both")
+Chip = enum.StrEnum("Chip", {"A100": "A100", "H100": "H100"})
+Implementation = enum.StrEnum("Implementation", "auto xla mosaic")
 
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file, or faces for the face detector.")]
@@ -208,6 +210,24 @@ def bench(
     from experiments.bench.runner import run_benchmarks
 
     run_benchmarks(names or [], out)
+
+
+@app.command()
+def gpu(
+    names: Annotated[list[str] | None, typer.Argument(metavar="[FUNCTION]...", help="By default, all.")] = None,
+    out: Annotated[Path, _output("The page to write.")] = Path("out/gpu.html"),
+    compile_for: Annotated[Chip | None, typer.Option(help="Only compile and inspect, which needs no GPU.")] = None,
+    implementation: Annotated[Implementation, typer.Option(help="What runs on the GPU.")] = Implementation.auto,
+    shrink: Annotated[int, typer.Option(min=1, help="Divide the sizes by this. Then a CPU will do too.")] = 1,
+) -> None:
+    """Check every function and gradient on a GPU against the CPU's answers, and time it."""
+    from experiments.gpu.inspection import run_inspection
+    from experiments.gpu.trial import run_trial
+
+    if compile_for:
+        run_inspection(names or [], out, compile_for.value, shrink)
+    else:
+        run_trial(names or [], out, implementation.value, shrink)
 
 
 def main() -> None:

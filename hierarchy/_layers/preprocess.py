@@ -12,7 +12,7 @@ from hierarchy._common.arrays import dot
 from hierarchy._common.checks import nan_unless
 from hierarchy._common.images import as_images, to_unit_range
 from hierarchy._layers.pooled_sums.definition import Cells
-from tropical.internal import SHARED, ArrayLike, anywhere, as_count, batched, in_chunks
+from tropical.internal import SHARED, ArrayLike, anywhere, as_count, batched, doublings, in_chunks
 
 _LEVELS = 256
 _BROAD_LEVELS, _SMOOTH_LEVELS = 16, 128  # of the surrogate derivative, and of the smooth mode
@@ -64,9 +64,13 @@ def _shares_below(counts: Array) -> Array:
     return (jnp.cumsum(counts) - counts / 2) / jnp.where(counts.sum() > 0, counts.sum(), 1)
 
 
+def _histogram(levels: Array, amounts: Array) -> Array:
+    """Of integers. A GPU would add floats in no fixed order, and a float32 count stops at 2²⁴."""
+    return jnp.zeros(_LEVELS, amounts.dtype).at[levels].add(amounts)
+
+
 def _midranks_of_levels(levels: Array, weights: Array) -> Array:
-    # Integers, since a float32 count stops at 2²⁴.
-    counts = jnp.zeros(_LEVELS, jnp.int32).at[levels].add(weights.astype(jnp.int32), mode="promise_in_bounds")
+    counts = _histogram(levels, weights.astype(jnp.int32))
     return _shares_below(counts.astype(weights.dtype)).at[levels].get(mode="promise_in_bounds")
 
 
@@ -75,8 +79,11 @@ def _midranks(pixels: Array, weights: Array) -> Array:
     position = jnp.clip(pixels, 0, 1) * (_LEVELS - 1)
     below = jnp.clip(position.astype(jnp.int32), 0, _LEVELS - 2)
     upper = position - below.astype(pixels.dtype)
-    counts = jnp.zeros(_LEVELS, pixels.dtype).at[below].add(weights * (1 - upper)).at[below + 1].add(weights * upper)
-    shares = _shares_below(counts)
+    # A pixel is split between its two levels in whole parts, as many as a count has room for.
+    integer = jnp.int64 if pixels.dtype == jnp.float64 else jnp.int32
+    parts = 2 ** max(0, jnp.iinfo(integer).bits - 2 - doublings(len(pixels)))
+    whole, above = (jnp.round(weights * x * parts).astype(integer) for x in (1, upper))
+    shares = _shares_below((_histogram(below, whole - above) + _histogram(below + 1, above)).astype(pixels.dtype))
     return shares[below] * (1 - upper) + shares[below + 1] * upper
 
 
@@ -92,7 +99,7 @@ def _midranks_at_any_contrast(pixels: Array, weights: Array) -> Array:
     position, eps = pixels * (_LEVELS - 1), jnp.finfo(pixels.dtype).eps
     level = jnp.clip(position, 0, _LEVELS - 1)
     between = jnp.abs(position - jnp.round(level)) > _ROUNDING * eps * level
-    crowds = jnp.zeros(_LEVELS, pixels.dtype).at[level.astype(jnp.int32)].add(weights * between)
+    crowds = _histogram(level.astype(jnp.int32), (between & (weights > 0)).astype(jnp.int32))
     overflows_counts = len(pixels) > 1 / eps
     sort = ((crowds.max() > _CROWDED * weights.sum()) | overflows_counts) & ~jnp.isnan(pixels[0])
     ranks = _midranks(pixels, weights)

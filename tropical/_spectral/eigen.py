@@ -109,7 +109,7 @@ def _spectrum(a: Array, *, left: bool, implementation: str) -> Spectrum:
 
     def append(found: _Found) -> _Found:
         pair, choice, start = take_fastest(found.start)
-        repeated = nearly_equal(pair.value, found.pairs.value[found.count - 1])
+        repeated = (found.count > 0) & nearly_equal(pair.value, found.pairs.value[found.count - 1])
         slot = jnp.where(repeated, n, found.count)
         tables = found.pairs, found.choices
         pairs, choices = jax.tree.map(lambda rows, row: rows.at[slot].set(row, mode="drop"), tables, (pair, choice))
@@ -118,9 +118,18 @@ def _spectrum(a: Array, *, left: bool, implementation: str) -> Spectrum:
     def as_first_row(row: Array, padding: float) -> Array:
         return jnp.where(jnp.arange(n).reshape(n, *[1] * row.ndim) == 0, row[None], padding)
 
-    pair, choice, start = take_fastest(None)
-    pairs = Eigenpair(*(as_first_row(x, -jnp.inf) for x in pair))
-    first = _Found(pairs, as_first_row(choice, NO_CHOICE), jnp.ones_like(start[0]), start)
+    def with_first_row(pair: Eigenpair, choice: Array, start: Array, count: int) -> _Found:
+        pairs = Eigenpair(*(as_first_row(x, -jnp.inf) for x in pair))
+        return _Found(pairs, as_first_row(choice, NO_CHOICE), jnp.full_like(start[0], count), start)
+
+    # Most matrices have one eigenvalue, and a round of the loop copies the tables. A CPU feels that copy. Elsewhere a
+    # second solver, with all its loops, would cost more to compile.
+    nothing = jnp.full_like(lax.stop_gradient(a[0]), -jnp.inf)
+    nobody = jnp.full_like(nothing, NO_CHOICE, jnp.int32)
+    first = lax.platform_dependent(
+        cpu=lambda: with_first_row(*take_fastest(None), 1),
+        default=lambda: with_first_row(Eigenpair(nothing[0], nothing), nobody, nobody, 0),
+    )
     # Each round removes a node, which bounds the loop.
     found = lax.while_loop(lambda found: (found.start != REMOVED).any(), append, first)
     values, vectors = policy.at_fixed_choices(_change_of_eigenpairs, a, found.choices, found.pairs)

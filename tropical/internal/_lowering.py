@@ -14,11 +14,15 @@ from jax.core import ShapedArray
 from jax.interpreters import mlir
 from jax.typing import DTypeLike
 
+from tropical.internal._batching import in_chunks
+
 if TYPE_CHECKING:
     from tropical.internal._operation import Operation
 
 Shaped = Array | ShapedArray | jax.ShapeDtypeStruct  # whatever has a shape and a dtype
 Options = tuple[tuple[str, Hashable], ...]  # an operation's static keywords
+
+_NUMBERS_AT_ONCE = 2**25  # enough to fill a GPU
 
 
 def batch_shapes(operands: Sequence[Shaped], operation: "Operation") -> list[tuple[int, ...]]:
@@ -51,7 +55,7 @@ def uses_gpu_kernels(implementation: str, dtype: DTypeLike) -> bool:
         return False
     found = {device.compute_capability for device in jax.local_devices() if device.client.platform == "gpu"}
     if implementation == "auto":
-        return found == {"9.0"}  # Hopper, on which they have been verified
+        return False
     return all(float(capability) >= 9 for capability in found)  # with none, the program is for another machine
 
 
@@ -64,14 +68,30 @@ def _by_gpu_kernel(
     return kernel.run(*operands, **dict(options)) if kernel.supports(*operands, **dict(options)) else None
 
 
-def _by_kernel(
+def _by_chunks(
+    operands: Sequence[Array], results: Sequence[jax.ShapeDtypeStruct], operation: "Operation", options: Options
+) -> Sequence[Array] | None:
+    """The definition on a part of the batch at a time, so that its temporaries do not grow with the batch."""
+    count = results[0].shape[0]
+    chunks = math.ceil(count * operation.largest_temporary(*(x.shape for x in operands)) / _NUMBERS_AT_ONCE)
+    if min(chunks, count) <= 1:
+        return None
+
+    def solve(own: Sequence[Array | None]) -> Sequence[Array]:
+        given = (x if part is None else part for x, part in zip(operands, own, strict=True))
+        return by_definition(*given, operation=operation, options=options)
+
+    return in_chunks(solve, [x if len(x) > 1 else None for x in operands], most=math.ceil(count / chunks))
+
+
+def _by_first_that_suits(
     *operands: Array,
-    call: Callable[..., Sequence[Array] | None],
+    calls: Sequence[Callable[..., Sequence[Array] | None]],
     results: Sequence[Shaped],
     operation: "Operation",
     options: Options,
 ) -> Sequence[Array]:
-    """Gives `call` the operands with one batch axis. If it returns None, the definition takes over."""
+    """Gives each call the operands with one batch axis. If all return None, the definition takes over."""
     shapes = batch_shapes(operands, operation)
     batch = jnp.broadcast_shapes(*shapes)
     flat = []
@@ -81,10 +101,10 @@ def _by_kernel(
         spread = x if math.prod(own) == 1 else jnp.broadcast_to(x, batch + core)
         flat.append(spread.reshape(math.prod(spread.shape[: len(batch)]), *core))
     outputs = [jax.ShapeDtypeStruct((math.prod(batch), *r.shape[len(batch) :]), r.dtype) for r in results]
-    found = call(flat, outputs, operation, options) if all(x.size for x in flat) else None
-    if found is None:
-        return by_definition(*operands, operation=operation, options=options)
-    return [x.reshape(r.shape) for x, r in zip(found, results, strict=True)]
+    for call in calls if all(x.size for x in flat) else ():
+        if found := call(flat, outputs, operation, options):
+            return [x.reshape(r.shape) for x, r in zip(found, results, strict=True)]
+    return by_definition(*operands, operation=operation, options=options)
 
 
 def _can_call_kernels(context: mlir.ModuleContext) -> bool:
@@ -100,8 +120,9 @@ def _can_call_kernels(context: mlir.ModuleContext) -> bool:
 def lower(
     platform: str | None, ctx: mlir.LoweringRuleContext, *operands: mlir.ir.Value, mosaic: bool, **params: Hashable
 ) -> Sequence[mlir.ir.Value]:
+    if not _can_call_kernels(ctx.module_context):
+        return mlir.lower_fun(by_definition)(ctx, *operands, **params)
     on_gpu = platform == "cuda" and uses_gpu_kernels("mosaic" if mosaic else "auto", ctx.avals_in[0].dtype)
-    call = _by_cpu_kernel if platform == "cpu" else _by_gpu_kernel if on_gpu else None
-    if call and _can_call_kernels(ctx.module_context):
-        return mlir.lower_fun(functools.partial(_by_kernel, call=call, results=ctx.avals_out))(ctx, *operands, **params)
-    return mlir.lower_fun(by_definition)(ctx, *operands, **params)
+    kernels = [_by_cpu_kernel] if platform == "cpu" else [_by_gpu_kernel] if on_gpu else []
+    solve = functools.partial(_by_first_that_suits, calls=[*kernels, _by_chunks], results=ctx.avals_out)
+    return mlir.lower_fun(solve)(ctx, *operands, **params)

@@ -22,6 +22,7 @@ IMPLEMENTATIONS = ("auto", "xla", "mosaic")
 # A gradient kernel writes one copy of a shared operand's gradient for each problem, and these are summed afterwards.
 # If a copy is more than this many times the size of a problem's result, JAX's own transpose takes less memory.
 _LARGEST_COPIES = 16
+_KEPT_FOR_GRADIENT = 3  # about how many times the temporaries of a definition its gradient takes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Operation:
             on one batch axis. `uses_gpu_kernels` tells where it runs.
         gradient_kernel: A module like `cpu_kernel`, for a definition with one result. From the operands and that
             result's cotangent it gives a gradient for each operand, which is empty unless the operand is in `moving`.
+        largest_temporary: From the same shapes, how many numbers the definition holds in one array for each problem.
+            It is given where that is far more than the operands, and then a large batch is solved in chunks.
         results: For a definition that is slow to trace: its results' shapes and types, from the same arguments.
         derivative_of: Only on the operations that `_derivative` makes: its two arguments.
     """
@@ -48,6 +51,7 @@ class Operation:
     suits_kernel: Callable[..., bool] = lambda *shapes: True
     gpu_kernel: str | None = None
     gradient_kernel: str | None = None
+    largest_temporary: Callable[..., int] = lambda *shapes: 0
     results: Callable[..., Sequence[jax.ShapeDtypeStruct]] | None = None
     derivative_of: tuple["Operation", tuple[int, ...]] | None = None
 
@@ -120,8 +124,13 @@ def _gradient(operation: Operation, result_rank: int) -> Operation:
         empties = [jnp.zeros((0,) * rank, arguments[-1].dtype) for rank in operation.ranks]
         return [next(found) if place in moving else empty for place, empty in enumerate(empties)]
 
-    ranks = *operation.ranks, result_rank
-    return Operation(pull, ranks, operation.gradient_kernel, lambda *shapes: operation.suits_kernel(*shapes[:-1]))
+    return Operation(
+        pull,
+        (*operation.ranks, result_rank),
+        operation.gradient_kernel,
+        lambda *shapes: operation.suits_kernel(*shapes[:-1]),
+        largest_temporary=lambda *shapes: _KEPT_FOR_GRADIENT * operation.largest_temporary(*shapes[:-1]),
+    )
 
 
 def _jvp(

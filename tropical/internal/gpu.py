@@ -41,7 +41,8 @@ class Tile:
         tiling = plgpu.Tiling(tuple(tuple(map(int, tile)) for tile in (self.warps * of_warp, of_warp, self.runs)))
         warps = tuple(range(-3 * rank, -2 * rank)) if max(self.warps) > 1 else (plgpu.Replicated(WARPS),)
         # Mosaic takes only the shortest spelling of a layout, but can work that out.
-        short = plgpu.Layout.TILED.to_mgpu(tiling, warps, tuple(range(-2 * rank, -rank)), -1, False).canonicalize()
+        lanes = tuple(range(-2 * rank, -rank))
+        short = plgpu.Layout.TILED.to_mgpu(tiling, warps, lanes, -1, _check_canonical=False).canonicalize()
         return plgpu.Layout.TILED(short.tiling, short.warp_dims, short.lane_dims, short.vector_dim)
 
     def _layout(self, axes: Sequence[int] | None) -> plgpu.Layout:
@@ -68,11 +69,13 @@ class Tile:
 
 
 def store(ref: jax.Ref, x: Array) -> None:
-    """`ref[...] = x`. Mosaic can store a single entry only as a scalar."""
-    if x.shape == (1,):
+    """`ref[...] = x`, for any layout."""
+    if x.shape == (1,):  # Mosaic can store a single entry only as a scalar
         ref[0] = x.max(0)
-    else:
+    elif jax.__version__.startswith("0.11."):
         ref[...] = x
+    else:
+        plgpu.store(ref, x, optimized=False)
 
 
 def padded(x: Array, multiples: Sequence[int], value: float) -> Array:

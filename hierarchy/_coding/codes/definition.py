@@ -40,7 +40,9 @@ def settle(
         winner = jnp.where(moves == moves.max(), places, len(places) - 1).min()
         changes = jnp.maximum(jnp.where(codes > 0, OVERSHOOT * residual, residual), -codes)
         changes = jnp.where(places == jnp.where(active, winner, -1), changes, 0)
-        return Descent(codes + changes, residual - changes.sum() * row_of_gram(winner), steps + active.astype(jnp.int32))
+        return Descent(
+            codes + changes, residual - changes.sum() * row_of_gram(winner), steps + active.astype(jnp.int32)
+        )
 
     return lax.while_loop(is_unsettled, lambda state: lax.fori_loop(0, stride, move_one, state), first)
 

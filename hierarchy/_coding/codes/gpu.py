@@ -6,7 +6,7 @@ import numpy as np
 from jax import Array
 
 from hierarchy._coding.codes.definition import Descent, settle, start_descent
-from tropical.internal.gpu import LANES, Tile, launch, padded
+from tropical.internal.gpu import LANES, Tile, launch, padded, store
 
 _RUN, _MOST_FEATURES = 4, 2048
 
@@ -27,7 +27,8 @@ def run(gram: Array, drive: Array, start: Array, least_move: Array, max_steps: i
         gram, codes, residuals, least_moves, settled, steps = refs
         first = Descent(tile.load(codes.at[patch]), tile.load(residuals.at[patch]), np.int32(0))
         last = settle(first, lambda k: tile.load(gram.at[k]), tile.places(0), least_moves[patch], max_steps, 1)
-        settled[patch], steps[patch] = last.codes, last.steps
+        store(settled.at[patch], last.codes)
+        steps[patch] = last.steps
 
     results = jax.ShapeDtypeStruct(codes.shape, codes.dtype), jax.ShapeDtypeStruct((count,), jnp.int32)
     codes, steps = launch(kernel, count, (gram, codes, residuals, jnp.broadcast_to(least_move, count)), results)

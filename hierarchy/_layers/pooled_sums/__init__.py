@@ -7,15 +7,19 @@ from hierarchy._common.images import to_unit_range
 from hierarchy._layers.pooled_sums.definition import Cells, gaussian_sums
 from tropical.internal import Operation
 
-_POOLED_SUMS = Operation(
-    gaussian_sums, (3, 4, 0, 0, 2, 2), f"{__name__}.cpu.kernel", gradient_kernel=f"{__name__}.cpu.gradient"
-)
-_GRADED_SUMS = Operation(
-    gaussian_sums,
-    (3, 4, 0, 1, 2, 2),
-    f"{__name__}.cpu.graded.kernel",
-    gradient_kernel=f"{__name__}.cpu.graded.gradient",
-)
+
+def _simple_cells(x: tuple[int, ...], filters: tuple[int, ...], *_: tuple[int, ...]) -> int:
+    return x[1] * x[2] * filters[1]
+
+
+def _operation(theta_rank: int, kernels: str) -> Operation:
+    ranks, cpu = (3, 4, 0, theta_rank, 2, 2), f"{__name__}.{kernels}"
+    return Operation(
+        gaussian_sums, ranks, f"{cpu}.kernel", gradient_kernel=f"{cpu}.gradient", largest_temporary=_simple_cells
+    )
+
+
+_POOLED_SUMS, _GRADED_SUMS = _operation(0, "cpu"), _operation(1, "cpu.graded")
 
 
 def pooled_sums(

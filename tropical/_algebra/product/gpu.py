@@ -11,7 +11,7 @@ from jax import Array, lax
 from jax.experimental import pallas as pl
 
 from tropical._algebra.product.definition import times
-from tropical.internal.gpu import Tile, launch, padded
+from tropical.internal.gpu import Tile, launch, padded, store
 
 _ROW_STEP, _COLUMN_STEP = 16, 32  # what the threads cover at once, each with one row of four entries
 _MOST_ROWS, _MOST_COLUMNS = 128, 64
@@ -59,7 +59,9 @@ def _raise_by_slabs(tile: Tile, a: jax.Ref, b: jax.Ref, i, j, best: _Best) -> _B
         plgpu.BlockSpec((_DEPTH, tile.shape[1]), lambda k: (k, j)),
     ]
     grid = (b.shape[0] // _DEPTH,)
-    return plgpu.emit_pipeline(take_slabs, grid=grid, in_specs=slabs, max_concurrent_steps=_STAGES, init_carry=best)(a, b)
+    return plgpu.emit_pipeline(take_slabs, grid=grid, in_specs=slabs, max_concurrent_steps=_STAGES, init_carry=best)(
+        a, b
+    )
 
 
 def _fill_tile(tile: Tile, block: Array, a: jax.Ref, b: jax.Ref, *results: jax.Ref) -> None:
@@ -73,22 +75,22 @@ def _fill_tile(tile: Tile, block: Array, a: jax.Ref, b: jax.Ref, *results: jax.R
     def nothing() -> _Best:
         return tuple(tile.full(x) for x in (np.float32(-np.inf), np.int32(-1))[: len(results)])
 
-    def store(best: _Best) -> None:
+    def write(best: _Best) -> None:
         for result, x in zip(results, best, strict=True):
-            result[z, rows, columns] = x
+            store(result.at[z, rows, columns], x)
 
     if _PIPED:
         best = _raise_by_slabs(tile, a, b, i, j, nothing())
     else:
         best = _raise(tile, a.at[rows], b.at[:, columns], np.int32(0), nothing(), careful=False)
-    store(best)
+    write(best)
     largest = best[0].max(1).max(0)
 
     @pl.when(largest != largest)
     def _redo_with_care() -> None:
         """A NaN comes from an operand, or else from −∞ + ∞, which should be −∞."""
         values, *indices = _raise(tile, a.at[rows], b.at[:, columns], np.int32(0), nothing(), careful=True)
-        store((values, *(jnp.where(values == values, x, np.int32(-1)) for x in indices)))
+        write((values, *(jnp.where(values == values, x, np.int32(-1)) for x in indices)))
 
 
 def run(a: Array, b: Array, with_argmax: bool) -> tuple[Array, Array]:

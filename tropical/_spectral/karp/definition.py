@@ -54,7 +54,9 @@ def largest_quotient(gain: wide.Wide, steps: Array) -> Array:
 
 def _mean_on_grid(a: Array) -> Array:
     """`max_i min_k (D[n, i] − D[k, i]) / (n − k)`, where D[k, i] is the heaviest walk of k steps from i."""
-    last, earlier = lax.scan(lambda walks, _: (_lengthen(a, walks), walks), wide.widen(jnp.zeros_like(a[0])), length=len(a))
+    last, earlier = lax.scan(
+        lambda walks, _: (_lengthen(a, walks), walks), wide.widen(jnp.zeros_like(a[0])), length=len(a)
+    )
     gain = wide.Wide(last.high[None] - earlier.high, last.low[None] - earlier.low)
     steps = jnp.arange(len(a), 0, -1, dtype=a.dtype)[:, None]
     above = _mean_above(gain, steps, jnp.round((gain.high / steps).min(0, keepdims=True)))

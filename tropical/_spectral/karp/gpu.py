@@ -113,9 +113,9 @@ def _walk(tile: Tile, table: jax.Ref, n: int) -> _Walks:
 
     def lengthen(k: Array, _: None) -> None:
         walks = tile.spread(tile.load(table.at[:, k, : tile.shape[1]], _SOURCES), _SOURCES)
-        table[:, k + 1] = jnp.maximum((weights + walks).max(1), _NONE)
+        store(table.at[:, k + 1], jnp.maximum((weights + walks).max(1), _NONE))
 
-    table[:, 0] = tile.full(np.int32(0), _TARGETS)
+    store(table.at[:, 0], tile.full(np.int32(0), _TARGETS))
     _count(0, steps, lengthen, None)
     return _Walks(tile, table, steps)
 
@@ -127,7 +127,8 @@ def _convert(tile: Tile, a: jax.Ref, table: jax.Ref, convert: Callable[..., tupl
 
     def convert_band(index: Array, most: Array) -> Array:
         own = pl.ds(index * rows, rows)
-        table[:, own], marks = convert(band, own, band.load(a.at[:, own]))
+        weights, marks = convert(band, own, band.load(a.at[:, own]))
+        store(table.at[:, own], weights)
         return jnp.maximum(most, marks.max(1))
 
     return _count(0, np.int32(tile.shape[1] // rows), convert_band, tile.full(np.int32(0), _TARGETS)).max(1)
@@ -154,7 +155,8 @@ def _solve_block(tile: Tile, n: int, block: Array, a: jax.Ref, limits: jax.Ref, 
     _convert(tile, a.at[own], table, roughly)
     rough = _walk(tile, table, n)
     bound = rough.mean_bound()
-    potentials[...] = heights = rough.potentials(bound)
+    heights = rough.potentials(bound)
+    store(potentials, heights)
     ahead = heights + rough.for_each_node(bound + offset)
 
     def finely(band: Tile, rows: pl.Slice, weights: Array) -> tuple[Array, Array]:
