@@ -86,7 +86,7 @@ def read_program(compiled: jax.stages.Compiled) -> Program:
 
 
 class Kernel(NamedTuple):
-    """A Mosaic kernel's machine code. `share` is that of adds and maxima in the innermost loop with the most of them."""
+    """A Mosaic kernel's machine code. `share` is that of adds and maxima in the inner loop that has most."""
 
     registers: int
     spilled_bytes: int

@@ -5,9 +5,7 @@ Nothing is timed until both have finished.
 """
 
 import concurrent.futures
-import functools
 import multiprocessing
-import os
 import pathlib
 import statistics
 import time

@@ -5,7 +5,7 @@ import importlib
 import math
 import os
 from collections.abc import Callable, Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -122,7 +122,9 @@ def lower(
 ) -> Sequence[mlir.ir.Value]:
     if not _can_call_kernels(ctx.module_context):
         return mlir.lower_fun(by_definition)(ctx, *operands, **params)
-    on_gpu = platform == "cuda" and uses_gpu_kernels("mosaic" if mosaic else "auto", ctx.avals_in[0].dtype)
+    on_gpu = platform == "cuda" and uses_gpu_kernels(
+        "mosaic" if mosaic else "auto", cast(ShapedArray, ctx.avals_in[0]).dtype
+    )
     kernels = [_by_cpu_kernel] if platform == "cpu" else [_by_gpu_kernel] if on_gpu else []
     solve = functools.partial(_by_first_that_suits, calls=[*kernels, _by_chunks], results=ctx.avals_out)
     return mlir.lower_fun(solve)(ctx, *operands, **params)

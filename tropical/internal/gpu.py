@@ -55,7 +55,7 @@ class Tile:
     def load(self, ref: jax.Ref, axes: Sequence[int] | None = None) -> Array:
         return plgpu.load(ref, layout=self._layout(axes), optimized=False)
 
-    def full(self, value: np.generic, axes: Sequence[int] | None = None) -> Array:
+    def full(self, value: np.number, axes: Sequence[int] | None = None) -> Array:
         return plgpu.layout_cast(jnp.full(self._sizes(axes), value), self._layout(axes))
 
     def places(self, axis: int) -> Array:

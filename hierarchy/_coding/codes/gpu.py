@@ -2,7 +2,6 @@
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from hierarchy._coding.codes.definition import Descent, settle, start_descent
@@ -25,7 +24,7 @@ def run(gram: Array, drive: Array, start: Array, least_move: Array, max_steps: i
 
     def kernel(patch: Array, *refs: jax.Ref) -> None:
         gram, codes, residuals, least_moves, settled, steps = refs
-        first = Descent(tile.load(codes.at[patch]), tile.load(residuals.at[patch]), np.int32(0))
+        first = Descent(tile.load(codes.at[patch]), tile.load(residuals.at[patch]), jnp.int32(0))
         last = settle(first, lambda k: tile.load(gram.at[k]), tile.places(0), least_moves[patch], max_steps, 1)
         store(settled.at[patch], last.codes)
         steps[patch] = last.steps

@@ -11,7 +11,7 @@ from scipy.ndimage import gaussian_filter
 
 import hierarchy
 
-pytestmark = [pytest.mark.slow, pytest.mark.whole_presets]
+pytestmark = pytest.mark.slow
 
 KEY = jax.random.key(0)
 IMAGES, LABELS = skimage.data.lfw_subset().astype("float32"), np.repeat(["face", "other"], 100)

@@ -1,7 +1,6 @@
 """The max-plus product: a tile of the result stays in registers while both operands stream past it."""
 
 import functools
-from collections.abc import Callable
 
 import jax
 import jax.experimental.pallas.mosaic_gpu as plgpu
@@ -17,7 +16,7 @@ _ROW_STEP, _COLUMN_STEP = 16, 32  # what the threads cover at once, each with on
 _MOST_ROWS, _MOST_COLUMNS = 128, 64
 _UNROLL = 4  # so that a thread fetches four entries of a row of `a` together
 _FEWEST_PAIRS = 2**21
-_DEPTH, _PIPED, _STAGES = 32, True, 2
+_DEPTH, _STAGES = 32, 2  # of the slabs in shared memory
 
 _Best = tuple[Array, ...]  # the largest sums so far and, on request, their indices
 
@@ -47,7 +46,7 @@ def _raise(tile: Tile, a: jax.Ref, b: jax.Ref, first: Array, best: _Best, *, car
     return lax.fori_loop(np.int32(0), np.int32(b.shape[0] // unroll), step, best)
 
 
-def _raise_by_slabs(tile: Tile, a: jax.Ref, b: jax.Ref, i, j, best: _Best) -> _Best:
+def _raise_by_slabs(tile: Tile, a: jax.Ref, b: jax.Ref, i: Array, j: Array, best: _Best) -> _Best:
     def take_slabs(place: tuple[Array], a: jax.Ref, b: jax.Ref, best: _Best) -> _Best:
         best = _raise(tile, a, b, place[0] * _DEPTH, best, careful=False)
         # Our reads must end before the next slabs overwrite these. The pipeline sees to that only if it has outputs.
@@ -79,17 +78,14 @@ def _fill_tile(tile: Tile, block: Array, a: jax.Ref, b: jax.Ref, *results: jax.R
         for result, x in zip(results, best, strict=True):
             store(result.at[z, rows, columns], x)
 
-    if _PIPED:
-        best = _raise_by_slabs(tile, a, b, i, j, nothing())
-    else:
-        best = _raise(tile, a.at[rows], b.at[:, columns], np.int32(0), nothing(), careful=False)
+    best = _raise_by_slabs(tile, a, b, i, j, nothing())
     write(best)
     largest = best[0].max(1).max(0)
 
     @pl.when(largest != largest)
     def _redo_with_care() -> None:
         """A NaN comes from an operand, or else from −∞ + ∞, which should be −∞."""
-        values, *indices = _raise(tile, a.at[rows], b.at[:, columns], np.int32(0), nothing(), careful=True)
+        values, *indices = _raise(tile, a.at[rows], b.at[:, columns], jnp.int32(0), nothing(), careful=True)
         write((values, *(jnp.where(values == values, x, np.int32(-1)) for x in indices)))
 
 
@@ -98,8 +94,7 @@ def run(a: Array, b: Array, with_argmax: bool) -> tuple[Array, Array]:
     rows = _side(m, _ROW_STEP, _MOST_ROWS // 2 if with_argmax else _MOST_ROWS)
     columns = _side(n, _COLUMN_STEP, _MOST_COLUMNS)
     tile = Tile((rows, columns), warps=(4, 1), lanes=(4, 8), runs=(1, 4))
-    depth = _DEPTH if _PIPED else _UNROLL
-    a, b = padded(a, (1, rows, depth), -np.inf), padded(b, (1, depth, columns), -np.inf)
+    a, b = padded(a, (1, rows, _DEPTH), -np.inf), padded(b, (1, _DEPTH, columns), -np.inf)
     shape = batch, a.shape[1], b.shape[2]
     results = [jax.ShapeDtypeStruct(shape, dtype) for dtype in (jnp.float32, jnp.int32)[: 1 + with_argmax]]
     blocks = batch * (shape[1] // rows) * (shape[2] // columns)

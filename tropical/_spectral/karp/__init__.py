@@ -36,5 +36,5 @@ def karp(a: Array, implementation: str) -> Array:
         is_coarse = grid_of(a) > NEGLIGIBLE * float(info.eps) * jnp.abs(mean) * scale_for(largest, len(a))
         return _Descent(largest / SCALE_STEP, mean, is_coarse & is_rounded)
 
-    first = _Descent(*(jnp.full_like(a[0, 0], x) for x in (info.max, -jnp.inf)), jnp.ones_like(a[0, 0], bool))
+    first = _Descent(jnp.full_like(a[0, 0], info.max), jnp.full_like(a[0, 0], -jnp.inf), jnp.ones_like(a[0, 0], bool))
     return lax.while_loop(lambda state: state.unfinished, solve_at_one_scale, first).mean

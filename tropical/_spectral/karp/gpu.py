@@ -27,7 +27,7 @@ Folded = TypeVar("Folded")
 
 _GRID_BITS, _LOW_BITS = 22, 17  # a scaled weight's bits after the point, and how many of them the first pass skips
 _NONE = np.int32(-(2**30))  # no arc, or no walk. The sum of two is still an int32
-# The low bits and the bound's own error move a best cycle's arcs by less than 3n + 384 in all, in the first pass's units.
+# In the first pass's units, the low bits and the bound's error move a best cycle's arcs by less than 3n + 384 in all.
 _CLOSE = 2**10
 # A tile's axes are the matrix, the node that an arc leaves, and the node that it enters.
 _MATRIX, _SOURCES, _TARGETS = [0], [0, 1], [0, 2]
@@ -49,7 +49,7 @@ def _tile_for(n: int) -> Tile:
     return Tile((WARPS * matrices, n, lanes * columns), (WARPS, 1, 1), (matrices, 1, lanes), (1, 1, run))
 
 
-def _count(start: int, stop: Array, step: Callable[[Array, Folded], Folded], first: Folded) -> Folded:
+def _count(start: int, stop: Array | np.int32, step: Callable[[Array, Folded], Folded], first: Folded) -> Folded:
     return lax.fori_loop(np.int32(start), stop, step, first)
 
 

@@ -1,12 +1,10 @@
-"""One or more calls of each public function, at the sizes that users bring to a GPU."""
+"""The jobs of `hierarchy`, whose functions `h` holds."""
 
 import functools
-import inspect
 import pathlib
 import tempfile
 import types
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
 
 import jax
 import numpy as np
@@ -16,125 +14,9 @@ from jax import Array
 import hierarchy
 import tropical
 from experiments.bench.cases import uniform
-from experiments.bench.gradients import gradient_of
 from experiments.bench.pictures import crops
+from experiments.gpu.jobs.job import Cut, Job, on_cpu
 from experiments.papers.protocol import coil_dictionary
-
-
-class Job(NamedTuple):
-    """`function(*arguments())`.
-
-    Attributes:
-        name: The public function, a comma, and the size. Semicolons part several.
-        moving: The arguments in which a second job takes the gradient.
-        tolerance: How far an entry may be from the CPU's, as a share of its own size plus its array's typical size.
-        strays: The share of the entries that may be further, since rounding decides a tie or a threshold.
-        on_host: Whether it runs Python between its programs, and so cannot be compiled as one.
-    """
-
-    name: str
-    function: Callable[..., object]
-    arguments: Callable[[], Sequence[object]]
-    moving: tuple[int, ...] = (0,)
-    tolerance: float = 1e-5
-    strays: float = 0.0
-    on_host: bool = False
-
-    def functions(self) -> list[str]:
-        return [part.partition(",")[0] for part in self.name.removeprefix("gradient of ").split("; ")]
-
-    def is_gradient(self) -> bool:
-        return self.name.startswith("gradient of ")
-
-    def gradient(self) -> "Job":
-        function, name = gradient_of(self.function, self.moving), f"gradient of {self.name}"
-        return Job(name, function, self.arguments, (), max(10 * self.tolerance, 1e-4), max(10 * self.strays, 1e-3))
-
-
-def _with_implementation(package: types.ModuleType, implementation: str) -> types.SimpleNamespace:
-    def chosen(function: Callable[..., object]) -> Callable[..., object]:
-        takes_it = "implementation" in inspect.signature(function).parameters
-        return functools.partial(function, implementation=implementation) if takes_it else function
-
-    members = {name: getattr(package, name) for name in package.__all__}
-    return types.SimpleNamespace(**{name: chosen(x) for name, x in members.items() if inspect.isfunction(x)})
-
-
-def _matrices(count: int, n: int, copies: int = 1) -> Callable[[], list[np.ndarray]]:
-    """Negative weights with all their digits, and a third of the arcs absent."""
-
-    def draw(seed: int) -> np.ndarray:
-        chance = np.random.default_rng([seed, count, n]).random((count, n, n), np.float32)
-        return np.where(chance < 1 / 3, -np.inf, np.log(np.maximum(chance, 1e-9)) - 0.01).astype(np.float32)
-
-    return lambda: [draw(seed) for seed in range(copies)]
-
-
-def _algebra(t: types.SimpleNamespace, cut: Callable[[int], int]) -> Iterator[Job]:
-    for count, n in [(1, max(8, cut(4096))), (cut(4096), 128)]:
-        yield Job(f"matmul, {count} of n = {n}", t.matmul, _matrices(count, n, 2), (0, 1), 0.0)
-    count, n = cut(256), 128
-    pairs, single, size = _matrices(count, n, 2), _matrices(count, n), f"{count} of n = {n}"
-    for name in ("add", "matmul_with_argmax"):
-        yield Job(f"{name}, {size}", getattr(t, name), pairs, (0, 1), 0.0)
-    yield Job(f"minplus_matmul, {size}", lambda a, b: t.minplus_matmul(-a, -b), pairs, (0, 1), 0.0)
-    yield Job(f"soft_matmul, {size}", t.soft_matmul, pairs, (0, 1))
-    yield Job(f"identity, n = {n}", lambda: t.identity(n), list, (), 0.0)
-    calls: dict[str, Callable[..., object]] = {
-        "matvec": lambda a: t.matvec(a, a.max(1)),
-        "residuate": lambda a: t.residuate(a, a.max(1)),
-        "power": lambda a: t.power(a, 9),
-        "orbit": lambda a: t.orbit(a, a.max(1), 100),
-        "star": t.star,
-        "plus": t.plus,
-        "best_path": lambda a: t.best_path(a, 0, 1),
-    }
-    yield from (Job(f"{name}, {size}", call, single) for name, call in calls.items())
-
-
-def _spectra(t: types.SimpleNamespace, cut: Callable[[int], int]) -> Iterator[Job]:
-    for count, n in [(cut(65_536), 32), (cut(8192), 128)]:
-        dense = functools.partial(lambda *shape: [uniform(*shape)], count, n, n)
-        yield Job(f"cycle_mean, {count} of n = {n}", t.cycle_mean, dense, (0,) if n == 32 else (), 0.0)
-    count, n = cut(1024), 64
-    calls = {
-        name: getattr(t, name)
-        for name in "critical_cycle eig spectrum cycle_time critical_graph eigenspace cyclicity classes".split()
-    } | {"min_cycle_mean": t.min_cycle_mean, "estimate_cycle_mean": lambda a: t.estimate_cycle_mean(a, 100)}
-    for name, call in calls.items():
-        moving = () if name in ("cyclicity", "classes") else (0,)
-        yield Job(f"{name}, {count} of n = {n}", call, _matrices(count, n), moving, strays=1e-3)
-
-    arcs = max(50, cut(1_000_000))
-    for name in ("cycle_ratio", "min_cycle_ratio", "critical_arcs"):
-        yield Job(
-            f"{name}, {arcs} arcs",
-            functools.partial(
-                lambda call, w, *ends: call(tropical.Graph(*ends, w, n_nodes=arcs // 5)), getattr(t, name)
-            ),
-            lambda: [uniform(arcs), *np.random.default_rng(0).integers(0, arcs // 5, (2, arcs), np.int32)],
-        )
-
-    samples, batch = max(50, cut(10_000)), cut(256)
-    yield Job(
-        f"uncertainty_coefficients, {samples} × 256",
-        t.uncertainty_coefficients,
-        lambda: [uniform(samples, 256)],
-        (),
-        1e-3,
-    )
-    yield Job(f"pca, {batch} of n = 100", t.pca, lambda: [uniform(batch, 100, 100)], strays=1e-2)
-    yield Job(
-        f"project, {samples} × 100",
-        lambda x, components: t.project(components, x),
-        lambda: [uniform(samples, 100), _on_cpu(tropical.pca, uniform(100, 100))],
-    )
-
-
-def _on_cpu(function: Callable[..., object], *arguments: object) -> object:
-    """Arguments are made on the CPU, so that every device gets the same."""
-    with jax.default_device(jax.devices("cpu")[0]):
-        return jax.device_get(function(*arguments))
 
 
 def _images(count: int, height: int = 64, width: int = 64) -> np.ndarray:
@@ -148,24 +30,24 @@ def _labels(count: int) -> np.ndarray:
 
 
 def _model() -> object:
-    return _on_cpu(hierarchy.paper_model, coil_dictionary())
+    return on_cpu(hierarchy.paper_model, coil_dictionary())
 
 
 @functools.cache
 def _classifier(count: int) -> object:
-    return _on_cpu(lambda: hierarchy.fit(jax.random.key(0), _images(count), _labels(count)))
+    return on_cpu(lambda: hierarchy.fit(jax.random.key(0), _images(count), _labels(count)))
 
 
 def _planes(count: int) -> np.ndarray:
-    return np.asarray(_on_cpu(lambda: hierarchy.features(hierarchy.paper_model(), _images(count))))
+    return np.asarray(on_cpu(lambda: hierarchy.features(hierarchy.paper_model(), _images(count))))
 
 
 def _patches(count: int, side: int = 5) -> np.ndarray:
     planes = _planes(max(1, count // 10))
-    return np.asarray(_on_cpu(lambda: hierarchy.sample_patches(jax.random.key(0), planes, count, side)))
+    return np.asarray(on_cpu(lambda: hierarchy.sample_patches(jax.random.key(0), planes, count, side)))
 
 
-def _layers(h: types.SimpleNamespace, cut: Callable[[int], int]) -> Iterator[Job]:
+def _layers(h: types.SimpleNamespace, cut: Cut) -> Iterator[Job]:
     many, count = cut(7200), cut(512)
     size = f"{count} of 64×64"
     yield Job(f"features, {many} of 64×64", h.features, lambda: [_model(), crops(many)], (), strays=1e-2)
@@ -189,7 +71,7 @@ def _layers(h: types.SimpleNamespace, cut: Callable[[int], int]) -> Iterator[Job
     )
 
 
-def _coding(h: types.SimpleNamespace, cut: Callable[[int], int]) -> Iterator[Job]:
+def _coding(h: types.SimpleNamespace, cut: Cut) -> Iterator[Job]:
     key, count, windows = functools.partial(jax.random.key, 0), max(200, cut(10_000)), max(50, cut(500))
     rows, size = coil_dictionary().reshape(100, -1), f"{count} patches"
 
@@ -221,7 +103,7 @@ def _coding(h: types.SimpleNamespace, cut: Callable[[int], int]) -> Iterator[Job
     yield online._replace(on_host=True)
 
 
-def _units(h: types.SimpleNamespace, cut: Callable[[int], int]) -> Iterator[Job]:
+def _units(h: types.SimpleNamespace, cut: Cut) -> Iterator[Job]:
     views, count, d = max(4, cut(400)), max(8, cut(7200)), 6400
     size = f"{count} × {d}"
 
@@ -250,7 +132,7 @@ def _saved_and_loaded(classifier: hierarchy.Classifier) -> object:
         return hierarchy.load(pathlib.Path(folder, "model"))
 
 
-def _classifiers(h: types.SimpleNamespace, cut: Callable[[int], int]) -> Iterator[Job]:
+def _classifiers(h: types.SimpleNamespace, cut: Cut) -> Iterator[Job]:
     key, taught, count = functools.partial(jax.random.key, 0), max(8, cut(128)), max(8, cut(512))
     size = f"{count} of 64×64"
 
@@ -280,11 +162,11 @@ def _classifiers(h: types.SimpleNamespace, cut: Callable[[int], int]) -> Iterato
     yield Job(f"fit, {taught} of 64×64", fitted, lambda: [_images(taught)], (), 0.2, 0.05, on_host=True)
 
 
-def _detection(h: types.SimpleNamespace, cut: Callable[[int], int]) -> Iterator[Job]:
+def _detection(h: types.SimpleNamespace, cut: Cut) -> Iterator[Job]:
     side, count, steps = max(256, cut(512)), cut(5000), max(20, cut(200))
 
     def detector() -> object:
-        return _on_cpu(hierarchy.face_detector)
+        return on_cpu(hierarchy.face_detector)
 
     def photograph() -> np.ndarray:
         return (skimage.data.astronaut()[:side, 96 : 96 + side, 1] + uniform(512, 512)[:side, 96 : 96 + side]) / 256
@@ -319,21 +201,4 @@ def _detection(h: types.SimpleNamespace, cut: Callable[[int], int]) -> Iterator[
     yield Job(f"fit_detector, {steps} steps", fitted, examples, (), on_host=True)
 
 
-def jobs(implementation: str = "auto", shrink: int = 1) -> list[Job]:
-    """Each job is followed by its gradient. `shrink` divides the sizes."""
-
-    def cut(size: int) -> int:
-        return max(1, size // shrink)
-
-    t, h = (_with_implementation(package, implementation) for package in (tropical, hierarchy))
-    found = [job for group in (_algebra, _spectra) for job in group(t, cut)]
-    found += [job for group in (_layers, _coding, _units, _classifiers, _detection) for job in group(h, cut)]
-    return [each for job in found for each in ([job, job.gradient()] if job.moving else [job])]
-
-
-def chosen_jobs(names: Sequence[str], implementation: str, shrink: int) -> list[Job]:
-    """Those of the named functions, or else all."""
-    every = jobs(implementation, shrink)
-    if unknown := set(names) - {name for job in every for name in job.functions()}:
-        raise ValueError(f"There is no public function {min(unknown)!r}.")
-    return [job for job in every if not names or set(names) & set(job.functions())]
+GROUPS = _layers, _coding, _units, _classifiers, _detection
