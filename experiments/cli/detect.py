@@ -8,11 +8,11 @@ import jax
 import numpy as np
 
 import hierarchy
-from experiments.cli.images import list_images, load_classifier
+from experiments.cli.images import load_classifier
 from experiments.progress import track
 from experiments.reports.boxes import annotate
 from experiments.reports.spreadsheets import refuse_to_overwrite, write_csv
-from hierarchy.io import conform, read_image, read_images
+from hierarchy.io import DRAWN_SUFFIX, conform, find_images, read_image, read_images
 from tropical.internal import check_writable, replacing
 
 _NOT_A_TARGET = re.compile(r"(?i)no[nt]?[-_ ].*|non.*faces?|neg(atives?)?|backgrounds?|others?|false|0|-1")
@@ -35,7 +35,7 @@ def _picture_names(files: Sequence[pathlib.Path]) -> list[str]:
     """Distinct names, also for files of one name in several folders."""
     names: dict[str, str] = {}
     for file in files:
-        options = (f"{file.stem}{'' if copy == 1 else f'-{copy}'}.boxes.png" for copy in range(1, len(files) + 2))
+        options = (f"{file.stem}{'' if copy == 1 else f'-{copy}'}{DRAWN_SUFFIX}" for copy in range(1, len(files) + 2))
         name = next(name for name in options if name.casefold() not in names)
         names[name.casefold()] = name
     return list(names.values())
@@ -44,7 +44,7 @@ def _picture_names(files: Sequence[pathlib.Path]) -> list[str]:
 def fit_detector(
     crops: pathlib.Path, backgrounds: pathlib.Path, out: pathlib.Path, label: str | None, steps: int | None, seed: int
 ) -> None:
-    objects, scenes = list_images([crops]), list_images([backgrounds])
+    objects, scenes = list(find_images(crops)), list(find_images(backgrounds))
     if shared := {file.resolve() for file in objects} & {file.resolve() for file in scenes}:
         raise ValueError(f"{min(shared)} is among both the crops and the backgrounds. Keep them in separate folders.")
     refuse_to_overwrite([out], [*objects, *scenes])
@@ -70,7 +70,7 @@ def detect(
     threshold: float | None,
     min_size: int | None,
 ) -> None:
-    classifier, files = load_classifier(model), list_images(paths)
+    classifier, files = load_classifier(model), list(find_images(paths))
     target, pictures, rows = _target(classifier, label), [out / name for name in _picture_names(files)], []
     refuse_to_overwrite([out / "boxes.csv", *pictures], [model, *files])
     check_writable(out / "boxes.csv")

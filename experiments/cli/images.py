@@ -15,16 +15,6 @@ from hierarchy.io import conform, find_images, map_images, read_classes, read_im
 from tropical.internal import check_writable, replacing
 
 
-def list_images(paths: Sequence[pathlib.Path]) -> list[pathlib.Path]:
-    files = []
-    for path in paths:
-        found = list(find_images(path))
-        if not found:
-            raise ValueError(f"{path} holds no images, such as PNG, JPEG, TIFF, WebP, BMP, GIF or PGM files.")
-        files += found
-    return files
-
-
 def fit(folder: pathlib.Path, out: pathlib.Path, preset: str, seed: int) -> None:
     check_writable(out)
     images, labels, files, loose = read_classes(folder, None if preset == "recognizer" else False, progress=track)
@@ -56,7 +46,7 @@ def _classifier_inputs(
 
 
 def predict(model: pathlib.Path, paths: Sequence[pathlib.Path], out: pathlib.Path) -> None:
-    classifier, files = load_classifier(model), list_images(paths)
+    classifier, files = load_classifier(model), list(find_images(paths))
     refuse_to_overwrite([out], [model, *files])
 
     def rows() -> Iterator[tuple[str, str, float]]:
@@ -86,7 +76,7 @@ def _model_inputs(model: hierarchy.Model, files: Sequence[pathlib.Path], side: i
 
 
 def features(path: pathlib.Path, paths: Sequence[pathlib.Path], out: pathlib.Path, side: int | None) -> None:
-    model, files = _load(path), list_images(paths)
+    model, files = _load(path), list(find_images(paths))
     refuse_to_overwrite([out], [path, *files])
     if isinstance(model, hierarchy.Model):
         rows = map_images(lambda x: hierarchy.features(model, x), _model_inputs(model, files, side), len(files))

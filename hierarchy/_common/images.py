@@ -1,5 +1,6 @@
 """Checks and conversions of image arrays."""
 
+from collections.abc import Callable
 from typing import TypeVar
 
 import jax
@@ -14,6 +15,7 @@ from tropical.internal import ArrayLike, Numbers
 Plane = TypeVar("Plane", Array, np.ndarray)
 
 _LOWEST_PIXEL, _HIGHEST_PIXEL = -1, 2  # leaves room for gradient steps, but catches levels of 0 to 255
+_PIXELS_PER_BAND = 2**20
 
 
 def as_images(images: ArrayLike, colour: bool | None) -> Numbers:
@@ -112,9 +114,27 @@ def as_grey(images: ArrayLike) -> Numbers:
     return grey_pixels(images) if images.shape[-1] == 3 else images
 
 
+def by_bands(convert: Callable[[slice], np.ndarray], height: int, width: int) -> np.ndarray:
+    """`convert` of all rows of an image, a few at a time, so that its temporaries stay small."""
+    step = max(1, _PIXELS_PER_BAND // width)
+    first = convert(slice(0, min(step, height)))
+    if step >= height:
+        return first
+    whole = np.empty((height, *first.shape[1:]), first.dtype)
+    for start in range(0, height, step):
+        rows = slice(start, min(start + step, height))
+        whole[rows] = convert(rows) if start else first
+    return whole
+
+
+def unit_range_on_host(pixels: np.ndarray) -> np.ndarray:
+    """`to_unit_range`, as float32. It compiles nothing."""
+    return pixels.astype(np.float32) / np.float32(np.iinfo(pixels.dtype).max if pixels.dtype.kind == "u" else 1)
+
+
 def grey_on_host(image: Numbers) -> np.ndarray:
     """One checked image, grey or colour, as grey float32. It compiles nothing."""
-    image = np.asarray(image)
-    white = np.float32(np.iinfo(image.dtype).max if image.dtype.kind == "u" else 1)
-    planes = (plane.astype(np.float32) / white for plane in np.moveaxis(np.atleast_3d(image), -1, 0))
-    return luma(*planes) if image.ndim == 3 else next(planes)
+    pixels = np.asarray(image)
+    if pixels.ndim == 2:
+        return pixels if pixels.dtype == np.float32 else unit_range_on_host(pixels)
+    return by_bands(lambda rows: luma(*map(unit_range_on_host, np.moveaxis(pixels[rows], -1, 0))), *pixels.shape[:2])

@@ -40,19 +40,18 @@ class Classifier:
     size: tuple[int, int] = static(default=FrontEnd.size)
     normalisation: Normalisation = static(default=FrontEnd.normalisation)
     enlarged: bool = static(default=FrontEnd.enlarged)
+    levels: tuple[float, float] = static(default=FrontEnd.levels)
 
     @classmethod
     def from_parts(cls, front_end: FrontEnd, units: UnitsLike, classes: Sequence[Label]) -> "Classifier":
         """For units that have learned from `describe(front_end, images)`, flattened. Built-in ones get one scale."""
-        model, level_cells = front_end.model, front_end.level_cells
         labels = tuple(np.asarray(classes).tolist())  # Python's own types, which a model file can hold
-        return cls(
-            model, level_cells, on_one_scale(units), labels, front_end.size, front_end.normalisation, front_end.enlarged
-        )
+        shared = {field.name: getattr(front_end, field.name) for field in dataclasses.fields(FrontEnd)}
+        return cls(units=on_one_scale(units), classes=labels, **shared)
 
     @property
     def front_end(self) -> FrontEnd:
-        return FrontEnd(self.model, self.level_cells, self.size, self.normalisation, self.enlarged)
+        return FrontEnd(self.model, self.level_cells, self.size, self.normalisation, self.enlarged, self.levels)
 
 
 def logits_of(classifier: Classifier, planes: Array) -> Array:

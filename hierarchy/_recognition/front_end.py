@@ -18,6 +18,7 @@ from tropical.internal import SHARED, ArrayLike, Implementation, Numbers, batche
 Normalisation = Literal["none", "equalise", "standardise"]
 
 SIDE = 64  # of the image that the layers see
+FULL_RANGE = 0.0, 1.0
 
 
 @jax.tree_util.register_dataclass
@@ -32,6 +33,7 @@ class FrontEnd:
             so that a sharper image looks as the training images did.
         normalisation: "none", or "equalise" or "standardise", which work on grey levels.
         enlarged: If not, the layers see images at `size` itself, as a detector's do, and colour is made grey.
+        levels: The pixel values that count as black and as white.
     """
 
     model: Model
@@ -39,6 +41,7 @@ class FrontEnd:
     size: tuple[int, int] = static(default=(SIDE, SIDE))
     normalisation: Normalisation = static(default="none")
     enlarged: bool = static(default=True)
+    levels: tuple[float, float] = static(default=FULL_RANGE)
 
 
 def as_input(front_end: FrontEnd, images: ArrayLike) -> Numbers:
@@ -47,10 +50,16 @@ def as_input(front_end: FrontEnd, images: ArrayLike) -> Numbers:
     return as_images(images, colour) if colour or front_end.enlarged else as_grey(images)
 
 
+def stretch(front_end: FrontEnd, pixels: Array) -> Array:
+    """From the range of the training images to 0 to 1, with the same room beyond it as other images have."""
+    black, white = front_end.levels
+    return pixels if front_end.levels == FULL_RANGE else jnp.clip((pixels - black) / (white - black), -1, 2)
+
+
 def enlarge(front_end: FrontEnd, images: Array, windows: int = 1) -> Array:
     """Images, that many windows wide and high, at the training resolution and then at that of the layers."""
     colour, (height, width) = front_end.model.colour, front_end.size
-    pixels = resize_pixels(images, (windows * height, windows * width), colour)
+    pixels = stretch(front_end, resize_pixels(images, (windows * height, windows * width), colour))
     if not front_end.enlarged:
         return pixels
     # Bilinear enlargement leaves creases along the rows and columns, which S1 would take for edges.

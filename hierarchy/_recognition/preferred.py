@@ -1,5 +1,6 @@
 """What a classifier would most like to see."""
 
+import dataclasses
 from typing import NamedTuple
 
 import jax
@@ -9,6 +10,7 @@ from jax import Array
 
 from hierarchy._layers.preprocess import resize_pixels
 from hierarchy._recognition.classifier import Classifier, Label, check_classifier, class_index, margin, score_pixels
+from hierarchy._recognition.front_end import FULL_RANGE
 from tropical.internal import as_count
 
 _COARSE_SIDE = 20  # finer images exploit single pixels, and show nothing
@@ -22,6 +24,7 @@ class _Ascent(NamedTuple):
 @jax.jit(static_argnums=(2, 3))
 def _preferred_image(key: Array, classifier: Classifier, index: int, steps: int) -> Array:
     colour, optimizer = classifier.model.colour, optax.adam(optax.cosine_decay_schedule(0.03, steps))
+    (black, white), classifier = classifier.levels, dataclasses.replace(classifier, levels=FULL_RANGE)
     shape = tuple(min(side, _COARSE_SIDE) for side in classifier.size) + ((3,) if colour else ())
 
     def step(last: _Ascent, key: Array) -> tuple[_Ascent, None]:
@@ -34,7 +37,7 @@ def _preferred_image(key: Array, classifier: Classifier, index: int, steps: int)
 
     grey = jnp.full(shape, 0.5, jnp.float32)
     last, _ = jax.lax.scan(step, _Ascent(grey, optimizer.init(grey)), jax.random.split(key, steps))
-    return resize_pixels(last.image, classifier.size, colour)
+    return black + (white - black) * resize_pixels(last.image, classifier.size, colour)
 
 
 def preferred_image(key: Array, classifier: Classifier, label: Label, steps: int = 200) -> Array:

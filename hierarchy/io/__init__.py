@@ -1,10 +1,12 @@
 """Reads images and folders of them, as the commands do. `import hierarchy` does not load this."""
 
 from hierarchy._common.streams import map_images
-from hierarchy.io._folders import LabelledImages, find_images, is_image_name, read_classes, read_images
-from hierarchy.io._images import conform, read_image
+from hierarchy.io._conform import conform
+from hierarchy.io._folders import DRAWN_SUFFIX, LabelledImages, find_images, is_image_name, read_classes, read_images
+from hierarchy.io._images import read_image
 
 __all__ = [
+    "DRAWN_SUFFIX",
     "LabelledImages",
     "conform",
     "find_images",

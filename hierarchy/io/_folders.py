@@ -1,20 +1,21 @@
 """Folders of images: finding the files, and reading many of them."""
 
 import collections
-import itertools
 import os
 import pathlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 
 from hierarchy._recognition.fit import Progress
 from hierarchy._recognition.front_end import SIDE
-from hierarchy.io._images import SUFFIXES, Location, conform, read_image
+from hierarchy.io._conform import conform
+from hierarchy.io._images import SUFFIXES, Location, read_image
 
-_FILES_PER_JOB, _JOBS_AHEAD = 32, 16
+DRAWN_SUFFIX = ".boxes.png"
+_FILES_PER_JOB, _JOBS_AHEAD, _BYTES_PER_JOB = 32, 16, 2**24
 
 
 class LabelledImages(NamedTuple):
@@ -41,15 +42,27 @@ def is_image_name(path: Location) -> bool:
         (True, False)
     """
     path = pathlib.PurePath(path)
-    return path.suffix.lower() in SUFFIXES and not any(map(_is_hidden, path.parts))
+    is_drawn = path.name.endswith(DRAWN_SUFFIX)
+    return path.suffix.lower() in SUFFIXES and not is_drawn and not any(map(_is_hidden, path.parts))
 
 
 def _raise(error: OSError) -> None:
     raise error
 
 
+def _images_below(top: pathlib.Path) -> Iterator[pathlib.Path]:
+    seen = set()
+    for folder, subfolders, names in os.walk(top, onerror=_raise, followlinks=True):
+        seen.add(os.path.realpath(folder))
+        fresh = (name for name in subfolders if os.path.realpath(os.path.join(folder, name)) not in seen)
+        subfolders[:] = sorted(name for name in fresh if not _is_hidden(name))
+        yield from (pathlib.Path(folder, name) for name in sorted(names) if is_image_name(name))
+
+
 def find_images(paths: Location | Iterable[Location]) -> Iterator[pathlib.Path]:
     """The named files, and the images below the named folders at any depth, in order of their names.
+
+    A folder without any is refused. The pictures that `tropicortex detect` draws, `NAME.boxes.png`, are skipped.
 
     Args:
         paths: A file or a folder, or several.
@@ -63,15 +76,10 @@ def find_images(paths: Location | Iterable[Location]) -> Iterator[pathlib.Path]:
     for path in map(pathlib.Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
         if not path.exists():
             raise FileNotFoundError(f"{path} does not exist.")
-        if not path.is_dir():
-            yield path
-            continue
-        seen = set()
-        for folder, subfolders, names in os.walk(path, onerror=_raise, followlinks=True):
-            seen.add(os.path.realpath(folder))
-            fresh = (name for name in subfolders if os.path.realpath(os.path.join(folder, name)) not in seen)
-            subfolders[:] = sorted(name for name in fresh if not _is_hidden(name))
-            yield from (pathlib.Path(folder, name) for name in sorted(names) if is_image_name(name))
+        found = list(_images_below(path)) if path.is_dir() else [path]
+        if not found:
+            raise ValueError(f"{path} holds no images, such as PNG, JPEG, TIFF, WebP, BMP, GIF or PGM files.")
+        yield from found
 
 
 def read_images(
@@ -92,12 +100,18 @@ def read_images(
     def read(part: Sequence[Location]) -> list[np.ndarray]:
         return [prepare(read_image(file)) for file in part]
 
+    pending, started, largest = collections.deque[Future[list[np.ndarray]]](), 0, 0
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        jobs = (pool.submit(read, files[i : i + _FILES_PER_JOB]) for i in range(0, len(files), _FILES_PER_JOB))
-        pending = collections.deque(itertools.islice(jobs, _JOBS_AHEAD))
-        while pending:
-            yield from pending.popleft().result()
-            pending.extend(itertools.islice(jobs, 1))
+        while pending or started < len(files):
+            # The images so far tell how many fit in memory. Until there is one, take one.
+            room = _JOBS_AHEAD * _BYTES_PER_JOB // largest if largest else 1
+            size = max(1, min(_FILES_PER_JOB, room // _JOBS_AHEAD))
+            while started < len(files) and len(pending) < max(1, min(_JOBS_AHEAD, room)):
+                pending.append(pool.submit(read, files[started : started + size]))
+                started += size
+            for image in pending.popleft().result():
+                largest = max(largest, image.nbytes)
+                yield image
 
 
 def _files_by_class(folder: pathlib.Path) -> dict[str, list[pathlib.Path]]:
@@ -107,11 +121,7 @@ def _files_by_class(folder: pathlib.Path) -> dict[str, list[pathlib.Path]]:
     if len(classes) < 2:
         names = f"only {classes[0].name!r}" if classes else "none"
         raise ValueError(f"{folder} needs a subfolder of images for each of two classes or more, but has {names}.")
-    files = {path.name: list(find_images(path)) for path in classes}
-    for name, found in files.items():
-        if not found:
-            raise ValueError(f"{folder / name} holds no images, such as PNG, JPEG, TIFF, WebP, BMP, GIF or PGM files.")
-    return files
+    return {path.name: list(find_images(path)) for path in classes}
 
 
 def _reduced(pixels: np.ndarray) -> np.ndarray:

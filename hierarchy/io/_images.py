@@ -1,12 +1,19 @@
 """Image files, as they are displayed."""
 
+import contextlib
+import functools
 import os
+import struct
+import threading
 from typing import IO
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+import tifffile
+from PIL import ExifTags, Image, UnidentifiedImageError
 
-from hierarchy._common.images import luma
+from hierarchy._common.images import by_bands
+from hierarchy.io import _deep
+from hierarchy.io._colour import profile_of, shown_in_8_bits
 
 Location = str | os.PathLike[str]
 
@@ -17,24 +24,81 @@ SUFFIXES = {
     *(".heic", ".heif"),  # Pillow cannot read these, and an error is better than skipping a user's photographs
 }
 _FORMATS = ["AVIF", "BMP", "DIB", "GIF", "JPEG", "JPEG2000", "PNG", "PPM", "TIFF", "WEBP", "TGA"]
+_TIFF_MAGIC = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
+# What a damaged file makes the decoders raise.
+_DAMAGE = (
+    OSError,
+    ValueError,
+    SyntaxError,
+    EOFError,
+    RuntimeError,
+    LookupError,
+    TypeError,
+    ArithmeticError,
+    struct.error,
+)
+_LARGE_PIXELS, _ONE_LARGE_IMAGE = 2**24, threading.Lock()  # so that many threads take no more memory than one
 
 
-def _pixels(image: Image.Image) -> np.ndarray:
-    if image.mode == "F" or image.mode.startswith("I"):
-        pixels = np.asarray(image, np.float32) / (1 if image.mode == "F" else 65535)
-        if not 0 <= pixels.min() <= pixels.max() <= 1:
-            raise ValueError("its levels are outside both 0 to 1 as floats and 0 to 65535 as integers")
-        return pixels
-    mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
-    if not image.has_transparency_data:
-        return np.asarray(image if image.mode == mode else image.convert(mode))
-    # Over black, the ground of the papers' objects. Whatever colour lies under a clear pixel is gone.
-    layers = np.asarray(image.convert("RGBA"), np.float32) / 255
-    return (layers[..., 0] * layers[..., 3]) if mode == "L" else layers[..., :3] * layers[..., 3:]
+class _TooLargeError(Exception):
+    pass
+
+
+def _room_for(height: int, width: int) -> contextlib.AbstractContextManager[object]:
+    if height * width > MAX_PIXELS:
+        raise _TooLargeError
+    return _ONE_LARGE_IMAGE if height * width > _LARGE_PIXELS else contextlib.nullcontext()
+
+
+def _upright(pixels: np.ndarray, orientation: object) -> np.ndarray:
+    """By the eight codes of EXIF and TIFF."""
+    pixels = pixels.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else pixels
+    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+
+
+def _orientation(image: Image.Image) -> object:
+    try:
+        return image.getexif().get(ExifTags.Base.Orientation)
+    except _DAMAGE:  # a viewer shows such an image as it is stored
+        return None
+
+
+def _from_samples(samples: _deep.Samples, profile: bytes | None) -> np.ndarray:
+    return by_bands(functools.partial(samples.shown, profile=profile), *samples.values.shape[:2])
+
+
+def _by_pillow(stream: IO[bytes], header: bytes) -> np.ndarray:
+    with Image.open(stream, formats=_FORMATS) as image, _room_for(image.height, image.width):
+        image.load()  # which turns a TIFF upright, and drops its code
+        orientation, profile, (width, height) = _orientation(image), profile_of(image), image.size
+        if image.format == "PNG" and _deep.is_deep_png(header, image.has_transparency_data):
+            pixels = _from_samples(_deep.read_png(stream), profile)
+        elif image.mode == "F" or image.mode.startswith("I"):
+            pixels = _from_samples(_deep.as_samples(np.asarray(image), 32 if image.mode == "I" else 16, 1), profile)
+        else:
+
+            def band(rows: slice) -> np.ndarray:
+                is_whole = rows.stop - rows.start == height
+                return shown_in_8_bits(image if is_whole else image.crop((0, rows.start, width, rows.stop)), profile)
+
+            pixels = by_bands(band, height, width)
+        return _upright(pixels, orientation)
+
+
+def _decode(stream: IO[bytes]) -> np.ndarray:
+    header = stream.read(26)
+    stream.seek(0)
+    if header.startswith(_TIFF_MAGIC):
+        with tifffile.TiffFile(stream) as file:
+            if _deep.is_deep_tiff(page := file.pages.first):
+                with _room_for(page.imagelength, page.imagewidth):
+                    pixels = _from_samples(_deep.read_tiff(page), page.iccprofile)
+                return _upright(pixels, page.tags.valueof("Orientation"))
+    return _by_pillow(stream, header)
 
 
 def read_image(file: Location | IO[bytes], name: str | None = None) -> np.ndarray:
-    """An upright (H, W) or (H, W, 3) array: uint8, or float32 in [0, 1] for deep and transparent images.
+    """An image as it is displayed, (H, W) or (H, W, 3): uint8, or float32 in [0, 1] if it has more than 8 bits.
 
     Args:
         file: A path, or an open binary file.
@@ -48,40 +112,11 @@ def read_image(file: Location | IO[bytes], name: str | None = None) -> np.ndarra
     try:
         # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles it if it is also rotated.
         stream = open(file, "rb") if isinstance(file, str | os.PathLike) else file  # noqa: SIM115
-        with stream, Image.open(stream, formats=_FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            image.load()
-            ImageOps.exif_transpose(image, in_place=True)
-            return _pixels(image)
-    except Image.DecompressionBombError:
+        with stream:
+            return _decode(stream)
+    except (Image.DecompressionBombError, _TooLargeError):
         raise ValueError(f"{name or file} has more than {MAX_PIXELS:,} pixels. Reduce it first.") from None
     except UnidentifiedImageError:
         raise ValueError(f"{name or file} is not an image that can be read. Save it as PNG or JPEG.") from None
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except _DAMAGE as error:
         raise ValueError(f"{name or file} cannot be read: {error}") from None
-
-
-def conform(pixels: np.ndarray, size: tuple[int, int] | None = None, colour: bool = False) -> np.ndarray:
-    """float32 in [0, 1], grey or colour, resized to (height, width) as `hierarchy.resize` would.
-
-    Args:
-        pixels: From `read_image`.
-        size: The new height and width. By default it keeps its own.
-        colour: Whether to give (H, W, 3).
-
-    Example:
-        >>> hierarchy.io.conform(np.full((9, 9, 3), 255, np.uint8), (1, 2)).tolist()
-        [[1.0, 1.0]]
-    """
-    scale = np.float32(255 if pixels.dtype == np.uint8 else 1)
-    planes = [pixels] if pixels.ndim == 2 else [pixels[..., channel] for channel in range(3)]
-    if size is not None and pixels.shape[:2] != size:
-        planes = [
-            np.asarray(Image.fromarray(p.astype(np.float32)).resize(size[::-1], Image.Resampling.BILINEAR))
-            for p in planes
-        ]
-    planes = [plane / scale for plane in planes]
-    if colour:
-        return np.stack(planes * (3 // len(planes)), -1)
-    return planes[0] if len(planes) == 1 else luma(*planes)

@@ -7,7 +7,7 @@ from jax import Array
 from hierarchy._coding.codes.definition import Descent, settle, start_descent
 from tropical.internal.gpu import LANES, Tile, launch, padded, store
 
-_RUN, _MOST_FEATURES = 4, 2048
+_RUN, _MOST_FEATURES = 4, 1024  # more would not fit in the registers
 
 
 def supports(gram: Array, drive: Array, start: Array, least_move: Array, max_steps: int) -> bool:
