@@ -1,6 +1,6 @@
 """Progress bars, on standard error."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -11,15 +11,28 @@ Item = TypeVar("Item")
 console = Console(stderr=True, markup=False, highlight=False)
 
 
-def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
+def _bar() -> Progress:
     columns = (
         TextColumn("{task.description:<44}", markup=False),
         BarColumn(20),
         MofNCompleteColumn(),
         TimeElapsedColumn(),
     )
-    with Progress(*columns, console=console, redirect_stdout=False, refresh_per_second=4) as bar:
+    return Progress(*columns, console=console, redirect_stdout=False, refresh_per_second=4)
+
+
+def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
+    with _bar() as bar:
         yield from bar.track(items, total=total, description=description)
+
+
+def track_amounts(items: Iterable[Item], amount: Callable[[Item], int], description: str, total: int) -> Iterator[Item]:
+    """For items that each stand for some amount of the work."""
+    with _bar() as bar:
+        task = bar.add_task(description, total=total)
+        for item in items:
+            bar.advance(task, amount(item))
+            yield item
 
 
 @contextmanager

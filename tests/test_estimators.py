@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import RidgeClassifier
@@ -22,8 +23,42 @@ def test_tabular_estimators_pass_scikit_learns_checks(estimator, quick_compiles)
 
 def test_max_plus_pca_is_the_functions():
     x = np.random.default_rng(0).normal(size=(50, 7)).astype("float32")
-    expected = tropical.project(tropical.pca(tropical.uncertainty_coefficients(x)), x)
-    assert_allclose(MaxPlusPCA().fit_transform(x), expected)
+    found = tropical.pca(tropical.uncertainty_coefficients(x))
+    assert_allclose(MaxPlusPCA(standardise=False).fit_transform(x), tropical.project(found, x))
+    assert_allclose(MaxPlusPCA().fit_transform(x), tropical.project(found, (x - x.mean(0)) / x.std(0)), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "in_other_units",
+    [
+        lambda x: x * [1e-200, 1, 1e200, 1e3] + [0, 1e6, 0, -5],
+        lambda x: x + 1_700_000_000_000_000_000,
+        lambda x: (x + 2**62).astype("uint64") + np.uint64(2**63),
+    ],
+)
+def test_max_plus_pca_does_not_depend_on_the_units(in_other_units):
+    rng = np.random.default_rng(0)
+    x = np.tile(rng.integers(0, 900, (200, 2)), 2) + rng.integers(0, 97, (200, 4))
+    fitted = MaxPlusPCA(binning="frequency").fit(in_other_units(x))
+    assert_allclose(fitted.transform(in_other_units(x)), MaxPlusPCA(binning="frequency").fit_transform(x), atol=1e-9)
+
+
+def test_max_plus_pca_keeps_the_labels_of_a_frame():
+    x = np.tile(np.random.default_rng(0).normal(size=(50, 2)), 2)
+    frame = pd.DataFrame(np.c_[x, np.ones(50)], index=range(100, 150), columns=list("abcde"))
+    fitted = MaxPlusPCA().set_output(transform="pandas").fit(frame)
+    assert sorted(fitted.groups_) == [["a", "c"], ["b", "d"]] and fitted.transform(frame).index.equals(frame.index)
+    assert_allclose([fitted.mean_, fitted.scale_], [[*x.mean(0), 1], [*x.std(0), 1]])
+
+
+def test_a_max_plus_pca_from_before_standardising_goes_on_as_it_was():
+    x = np.random.default_rng(0).normal(5, 3, size=(50, 4))
+    old = MaxPlusPCA(standardise=False).fit(x)
+    expected = old.transform(x)
+    del old.standardise, old._scaling
+    loaded = pickle.loads(pickle.dumps(old))
+    assert_allclose(loaded.transform(x), expected)
+    assert not loaded.get_params()["standardise"]
 
 
 @pytest.mark.slow

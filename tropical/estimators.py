@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 import tropical
 from tropical._learning.binning import Binning
-from tropical.internal import ArrayLike
+from tropical.internal import ArrayLike, Scaling, standard_scaling
 
 
 class FloatTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -32,16 +32,29 @@ class FloatTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
 
 
 class MaxPlusPCA(FloatTransformer):
-    """`uncertainty_coefficients`, `pca` and `project`. It is not scale invariant, so standardise first.
+    """`uncertainty_coefficients`, `pca` and `project`. That is not scale invariant, so it standardises by default.
 
     Attributes:
         components_: (components, features), −∞ outside each component.
         values_: The mean affinity along each component's cycle.
         affinities_: (features, features).
+        groups_: For each component, its features: their names if `fit` had a frame, and otherwise their indices.
+        mean_, scale_: Each feature's mean and deviation, if it standardises.
     """
 
-    def __init__(self, n_components: int | None = None, bins: int = 10, binning: Binning = "width") -> None:
-        self.n_components, self.bins, self.binning = n_components, bins, binning
+    # One that 0.2.0 pickled has neither, and goes on as it was.
+    standardise = False
+    _scaling: tuple[np.ndarray, ...] | None = None
+
+    def __init__(
+        self, n_components: int | None = None, bins: int = 10, binning: Binning = "width", standardise: bool = True
+    ) -> None:
+        self.n_components, self.bins, self.binning, self.standardise = n_components, bins, binning, standardise
+
+    @property
+    def groups_(self) -> list[list[str | int]]:
+        names = getattr(self, "feature_names_in_", np.arange(self.components_.shape[1]))
+        return [names[np.isfinite(vector)].tolist() for vector in self.components_]
 
     def fit(self, X: ArrayLike, y: object = None) -> "MaxPlusPCA":
         table = validate_data(self, X, dtype="numeric")
@@ -54,9 +67,15 @@ class MaxPlusPCA(FloatTransformer):
             self.affinities_ = np.array(tropical.uncertainty_coefficients(table, self.bins, self.binning))
             found = jax.device_get(tropical.pca(self.affinities_, self.n_components))
         self.components_, self.values_ = found.vectors[: found.count].copy(), found.values[: found.count].copy()
+        self._scaling = None  # plain arrays, so that a pickle names nothing internal
+        if self.standardise:
+            self._scaling = origin, mean, self.scale_ = tuple(standard_scaling(table))
+            self.mean_ = origin + mean
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
-        X = self._table(X, reset=False)
+        given, X = np.asarray(X), self._table(X, reset=False)
+        if self._scaling:
+            X = Scaling(*self._scaling).apply(given if given.dtype.kind in "iu" else X).astype(X.dtype)
         with jax.enable_x64(X.dtype == np.float64):
             return np.array(tropical.matvec(self.components_.astype(X.dtype), X))

@@ -5,12 +5,15 @@ import gc
 import sys
 import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
 import experiments
 from experiments import papers, studies
+
+if TYPE_CHECKING:
+    from tropical.io import Options
 
 app = typer.Typer(
     help="Max-plus algebra and cortical recognition hierarchies.",
@@ -27,6 +30,7 @@ Contents = enum.StrEnum("Contents", "samples affinities")
 Binning = enum.StrEnum("Binning", "width frequency")
 Decimal = enum.StrEnum("Decimal", "point comma")
 Labels = enum.StrEnum("Labels", "none rows columns both")
+Totals = enum.StrEnum("Totals", "drop keep")
 Chip = enum.StrEnum("Chip", {"A100": "A100", "H100": "H100"})
 Implementation = enum.StrEnum("Implementation", "auto xla mosaic")
 
@@ -35,6 +39,11 @@ ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file, 
 Images = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Images, and folders to search for them.")]
 DecimalOption = Annotated[Decimal | None, typer.Option(help="The decimal mark, where the file leaves it open.")]
 LabelsOption = Annotated[Labels | None, typer.Option(help="What has labels, where the file leaves it open.")]
+TotalsOption = Annotated[Totals | None, typer.Option(help="What to do with rows and columns that may be totals.")]
+EdgesOption = Annotated[
+    str | None, typer.Option(metavar="SOURCE,TARGET,WEIGHT[,TRANSIT]", help="An edge list's columns.")
+]
+SheetOption = Annotated[str | None, typer.Option(help="The sheet to read, in a workbook of several.")]
 ArrayOption = Annotated[str | None, typer.Option(help="The array to read, in an NPZ file of several.")]
 
 
@@ -51,6 +60,10 @@ def _keep_compiled_code() -> None:
     from experiments.cli.compiled_programs import keep_compiled_programs
 
     keep_compiled_programs()
+
+
+def _reading(**options: object) -> "Options":
+    return cast("Options", options)
 
 
 def _print_version(wanted: bool) -> None:
@@ -166,20 +179,29 @@ def detect(
 
 @app.command()
 def spectrum(
-    file: Annotated[Path, typer.Argument(help="A text table, NPY, NPZ, Matrix Market or DIMACS. Rows are sources.")],
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="FILE...", help="Tables, edge lists, xlsx, NPY, NPZ, Matrix Market or DIMACS."),
+    ],
+    out: Annotated[Path | None, _output("A CSV, NPZ or JSON file to write, in place of printing.")] = None,
+    means: Annotated[bool, typer.Option("--means", help="Only the largest cycle means, which is faster.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, eigenvectors included.")] = False,
     draw: Annotated[
         Path | None, typer.Option(help="Draw the graph and its critical cycle, as PNG, SVG or PDF.")
     ] = None,
+    edges: EdgesOption = None,
     decimal: DecimalOption = None,
     labels: LabelsOption = None,
+    totals: TotalsOption = None,
+    sheet: SheetOption = None,
     array: ArrayOption = None,
 ) -> None:
-    """Print eigenvalues, the critical cycle and cycle times."""
-    from experiments.cli.spectrum import spectrum
+    """Find eigenvalues, the critical cycle and cycle times. The rows of a matrix are sources."""
+    from experiments.cli.spectra.command import spectrum
 
     _keep_compiled_code()
-    spectrum(file, as_json, draw, decimal=decimal, labels=labels, array=array)
+    options = _reading(edges=edges, decimal=decimal, labels=labels, totals=totals, sheet=sheet, array=array)
+    spectrum(files, out, means, as_json, draw, options)
 
 
 @app.command()
@@ -190,15 +212,23 @@ def pca(
     components: Annotated[int | None, typer.Option(min=1, help="Stop after this many.")] = None,
     bins: Annotated[int, typer.Option(min=2, help="Bins per variable, for the affinities of samples.")] = 10,
     binning: Annotated[Binning, typer.Option(help="What the bins have equal.")] = Binning.width,
+    standardise: Annotated[bool, typer.Option(help="Project each variable's standard scores.")] = True,
+    columns: Annotated[list[str] | None, typer.Option(metavar="NAMES", help="Read only these variables.")] = None,
+    drop: Annotated[list[str] | None, typer.Option(metavar="NAMES", help="Leave these variables out.")] = None,
+    edges: EdgesOption = None,
     decimal: DecimalOption = None,
     labels: LabelsOption = None,
+    totals: TotalsOption = None,
+    sheet: SheetOption = None,
     array: ArrayOption = None,
 ) -> None:
     """Group variables by max-plus PCA."""
     from experiments.cli.pca import pca
 
     _keep_compiled_code()
-    pca(file, out, contents, components, bins, binning.value, decimal=decimal, labels=labels, array=array)
+    options = _reading(edges=edges, decimal=decimal, labels=labels, totals=totals, sheet=sheet, array=array)
+    options |= _reading(columns=columns, drop=drop)
+    pca(file, out, contents, components, bins, binning.value, standardise, options)
 
 
 @app.command()

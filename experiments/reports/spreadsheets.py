@@ -10,7 +10,7 @@ from tropical.internal import replacing
 _FORMULA = re.compile(r"(?![-+]\d+\Z)(?:\s*[-+=@]|[\t\r])")
 
 
-def _as_text(cell: object) -> object:
+def as_text(cell: object) -> object:
     """An apostrophe keeps a name such as =1+1 from being run as a formula."""
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
@@ -18,8 +18,8 @@ def _as_text(cell: object) -> object:
 def write_csv(path: pathlib.Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     with replacing(path) as draft, draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(map(_as_text, header))
-        writer.writerows(map(_as_text, row) for row in rows)
+        writer.writerow(map(as_text, header))
+        writer.writerows(map(as_text, row) for row in rows)
 
 
 def refuse_to_overwrite(outputs: Iterable[pathlib.Path], inputs: Iterable[pathlib.Path]) -> None:

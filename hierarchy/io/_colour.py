@@ -49,8 +49,8 @@ def shown_in_floats(layers: np.ndarray, alpha: np.ndarray | None, profile: bytes
     mode = "L" if layers.shape[2] == 1 else "RGB"
     if profile and _to_srgb(profile, mode):
         source = np.ascontiguousarray(layers[..., 0] if mode == "L" else layers)
-        spaces = {"colorspace": _SPACES[mode].lower(), "outcolorspace": "rgb"}
-        layers = imagecodecs.cms_transform(source, profile, imagecodecs.cms_profile("srgb"), **spaces)
+        screen, space = imagecodecs.cms_profile("srgb"), _SPACES[mode].lower()
+        layers = imagecodecs.cms_transform(source, profile, screen, colorspace=space, outcolorspace="rgb")
         layers = layers[..., : 1 if mode == "L" else 3].clip(0, 1)
     layers = layers if alpha is None else layers * alpha[..., None]
     return layers[..., 0] if mode == "L" else layers

@@ -20,6 +20,7 @@ from tropical.internal import (
     check_answer,
     check_batches,
     check_square,
+    in_order_of_rows,
     is_suspect,
     is_traced,
 )
@@ -95,7 +96,7 @@ class Graph:
     @classmethod
     def from_dense(cls, a: ArrayLike) -> "Graph":
         """The entries of (..., n, n) that are not −∞ in every matrix, at unit transit. Runs on the host."""
-        a = np.asarray(as_real(a, "a", "n, n"))
+        a = np.asarray(as_real(in_order_of_rows(a), "a", "n, n"))
         check_square(a, "a")
         source, target = np.nonzero((a != -np.inf).any(tuple(range(a.ndim - 2))))
         return cls(source, target, a[..., source, target], n_nodes=a.shape[-1])

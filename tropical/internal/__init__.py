@@ -41,6 +41,7 @@ from tropical.internal._inputs import (
     check_scalar,
     check_square,
     float_type,
+    in_order_of_rows,
     with_tolerance,
 )
 from tropical.internal._loops import repeat
@@ -62,6 +63,7 @@ from tropical.internal._rounding import (
     refuse,
     without_rounding,
 )
+from tropical.internal._scaling import Scaling, standard_scaling
 from tropical.internal._threads import thread_count
 
 __all__ = [
@@ -72,6 +74,7 @@ __all__ = [
     "Numbers",
     "Operand",
     "Operation",
+    "Scaling",
     "Shaped",
     "anywhere",
     "as_count",
@@ -101,6 +104,7 @@ __all__ = [
     "float_type",
     "in_chunks",
     "in_float64",
+    "in_order_of_rows",
     "is_big_m",
     "is_suspect",
     "is_traced",
@@ -120,6 +124,7 @@ __all__ = [
     "safe_scale",
     "select",
     "smallest_magnitude",
+    "standard_scaling",
     "thread_count",
     "uses_gpu_kernels",
     "verified",

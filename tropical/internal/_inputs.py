@@ -129,6 +129,14 @@ def check_square(a: Numbers, name: str, allow_empty: bool = True) -> None:
         raise ValueError(f"{name} must have at least one node, got shape {a.shape}.")
 
 
+def in_order_of_rows(a: ArrayLike) -> ArrayLike:
+    """A pandas frame may name the same nodes in another order along its columns."""
+    rows, columns = getattr(a, "index", None), getattr(a, "columns", None)
+    if rows is None or columns is None or len(rows) != len(columns) or len(set(rows) & set(columns)) < len(rows):
+        return a
+    return np.asarray(a)[:, columns.get_indexer(rows)]
+
+
 def as_square(
     a: ArrayLike,
     name: str = "a",
@@ -138,7 +146,7 @@ def as_square(
     answer: Callable[[np.ndarray], object] | None = None,
 ) -> Numbers:
     """`a` as float matrices. Input is refused if rounding it to float32 would destroy `answer(a)`."""
-    operand = as_operand(a, name, "n, n", (no_arc,))
+    operand = as_operand(in_order_of_rows(a), name, "n, n", (no_arc,))
     check_square(operand.weights, name, allow_empty)
     if answer is not None and operand.given is not None:
         check_answer(operand, no_arc, answer)

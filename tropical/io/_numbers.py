@@ -4,23 +4,44 @@ import contextlib
 import re
 from collections.abc import Iterable
 
+import numpy as np
+
 _INFINITY = r"inf(?:inity)?|∞"
 _NUMBER = {
     name: re.compile(
-        rf"[-+−]?(?:(?:\d+(?:{mark}\d*)?|{mark}\d+)(?:e[-+−]?\d+)?|[1-9]\d{{0,2}}(?:[{group}\xa0\u202f']\d{{3}})+(?:{mark}\d*)?|{_INFINITY})",
+        rf"[-+−]?(?:(?:\d+(?:{mark}\d*)?|{mark}\d+)(?:(?:e[-+−]?|d[-+])\d+)?|[1-9]\d{{0,2}}(?:[{group}\xa0\u202f']\d{{3}})+(?:{mark}\d*)?|{_INFINITY})",
         re.IGNORECASE | re.ASCII,
     )
     for name, mark, group in (("point", r"\.", ","), ("comma", ",", "."))
 }
+_MISSING = {"na", "n/a", "#n/a", "n.a.", "nan", "<na>", "null", "none", "nil", "missing", "-", "--", "–", "—", ".", "?"}
 _PLAIN = re.compile(r"[-+.0-9eEinfINF]*")
 _TO_PYTHON = {
-    name: str.maketrans({"−": "-", "∞": "inf", group: None, "\xa0": None, "\u202f": None, "'": None, mark: "."})
+    name: str.maketrans(
+        {"−": "-", "∞": "inf", "d": "e", "D": "e", group: None, "\xa0": None, "\u202f": None, "'": None, mark: "."}
+    )
     for name, mark, group in (("point", ".", ","), ("comma", ",", "."))
 }
 
 
 def is_number(cell: str) -> bool:
     return bool(_NUMBER["point"].fullmatch(cell) or _NUMBER["comma"].fullmatch(cell))
+
+
+def is_word(cell: str) -> bool:
+    return bool(cell) and not is_number(cell) and cell.lower() != "nan"
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING
+
+
+def roughly(cells: list[str]) -> np.ndarray:
+    """With whichever decimal mark fits each, and NaN for all that is no finite number. It is only to judge by."""
+    numbers = np.array(
+        [_to_number(cell, "point" if _NUMBER["point"].fullmatch(cell) else "comma") for cell in cells], float
+    )
+    return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
 def _to_number(cell: str, decimal: str) -> float | None:

@@ -1,95 +1,119 @@
-"""Text tables as numbers with labels."""
+"""Rows of cells as numbers with labels."""
 
-import csv
-from typing import NamedTuple
+import operator
+from collections.abc import Sequence
 
-import jax
 import numpy as np
 
-from tropical.internal import as_operand
+from tropical.io._contents import Table
+from tropical.io._doubts import refuse_identifiers
+from tropical.io._labels import as_name, name_the_same
 from tropical.io._layout import Layout, find_layout
+from tropical.io._limits import check_shape
 from tropical.io._numbers import decimal_mark, is_number, to_numbers
-from tropical.io._rows import Row, possible_delimiters, split
+from tropical.io._options import Options, some
+from tropical.io._rows import Row, span, without_margin
+from tropical.io._totals import is_total, without_totals
+
+_CELLS_AT_ONCE = 2**16
 
 
-class Matrix(NamedTuple):
-    """float64 `values` (..., n, n), in which rows are sources and −∞ is no arc, and the `names` of the n nodes."""
-
-    values: np.ndarray
-    names: list[str]
-
-
-class Table(NamedTuple):
-    """Numbers, with −∞ for empty cells, and their labels if they have any. `lines` has each row's line in the file."""
-
-    values: np.ndarray
-    rows: list[str] | None = None
-    columns: list[str] | None = None
-    lines: list[int] | None = None
-    first_column: int = 1
-
-    def may_be_matrix(self) -> bool:
-        """Whether the rows and the columns can be the same things. If not, the rows are samples."""
-        return _may_be_matrix(self.values.shape[-2], self.values.shape[-1], self.rows, self.columns)
-
-    def as_matrix(self) -> Matrix:
-        """A square table's values, with the columns in the order of the rows, and the nodes' names."""
-        height, width = self.values.shape[-2:]
-        if height != width:
-            raise ValueError(f"a matrix must be square, but this one has {height} rows and {width} columns of numbers.")
-        with jax.enable_x64(True):
-            values = np.asarray(as_operand(self.values, "the matrix").weights)
-        for names in filter(None, (self.rows, self.columns)):
-            if len(set(names)) < len(names):
-                raise ValueError(f"the label {max(names, key=names.count)!r} is used twice.")
-        if self.rows and self.columns and self.rows != self.columns and set(self.rows) & set(self.columns):
-            if strays := set(self.rows) - set(self.columns):
-                raise ValueError(f"the row label {min(strays)!r} is not among the column labels.")
-            return Matrix(values[:, [self.columns.index(name) for name in self.rows]], self.rows)
-        return Matrix(values, self.rows or self.columns or [str(node + 1) for node in range(width)])
-
-    def place(self, row: int, column: int) -> str:
-        """Where an entry of `values` stands in the file, for a message."""
-        return f"row {self.lines[row] if self.lines else row + 1}, column {column + self.first_column}"
+class NotANumberError(ValueError):
+    def __init__(self, row: Row, place: int, decimal: str) -> None:
+        self.row, self.place, cell = row, place, row.cells[place]
+        hint = f" with a decimal {decimal}, like the others" if is_number(cell) else ""
+        super().__init__(f"row {row.line}, column {row.margin + place + 1}: {cell[:40]!r} is not a number{hint}.")
 
 
-def _may_be_matrix(height: int, width: int, rows: list[str] | None, columns: list[str] | None) -> bool:
-    return height == width and not (rows and columns and set(rows).isdisjoint(columns))
-
-
-def _choose_layout(rows: list[Row], square: bool | None, labels: str | None) -> Layout:
-    layout = find_layout(rows, square is not False, labels)
-    if square is None and not _may_be_matrix(
-        len(layout.body), len(layout.span), layout.row_labels, layout.column_labels
-    ):
-        return find_layout(rows, False, labels)
-    return layout
-
-
-def _to_table(layout: Layout, delimiter: str, decimal: str | None) -> Table:
-    body, (left, right) = layout.body, (layout.span.start, layout.span.stop)
-    cells = ((row.line, j + 1, cell) for row in body for j, cell in enumerate(row.cells[left:right], left))
-    decimal, values = decimal or decimal_mark(cells, delimiter), np.full((len(body), right - left), -np.inf)
-    for i, row in enumerate(body):
-        numbers = to_numbers(row.cells[left:right], decimal)
+def numbers_of(body: list[Row], places: Sequence[int], delimiter: str, decimal: str | None) -> tuple[np.ndarray, str]:
+    """The cells at those places of each row, with −∞ for empty ones, and their decimal mark."""
+    values = np.full((len(body), len(places)), -np.inf)
+    present = [place for place in places if place < body[0].width]  # a header may name more nodes than a row has cells
+    if not present:
+        return values, "point"
+    pick, step = operator.itemgetter(*present, present[0]), max(1, _CELLS_AT_ONCE // len(present))
+    marked = (row for row in body if row.holds(".") or row.holds(","))
+    cells = (
+        (row.line, row.margin + j + 1, cell)
+        for row in marked
+        for j, cell in zip(present, pick(row.cells), strict=False)
+    )
+    decimal = decimal or decimal_mark(cells, delimiter)
+    for start in range(0, len(body), step):
+        numbers = to_numbers([cell for row in body[start : start + step] for cell in pick(row.cells)[:-1]], decimal)
         if None in numbers:
-            j = left + numbers.index(None)
-            hint = f" with a decimal {decimal}, like the others" if is_number(row.cells[j]) else ""
-            raise ValueError(f"row {row.line}, column {j + 1}: {row.cells[j][:40]!r} is not a number{hint}.")
-        values[i, : len(numbers)] = numbers
-    return Table(values, layout.row_labels, layout.column_labels, [row.line for row in body], left + 1)
+            i, j = divmod(numbers.index(None), len(present))
+            raise NotANumberError(body[start + i], present[j], decimal)
+        values[start : start + step, : len(present)] = np.reshape(np.array(numbers), (-1, len(present)))
+    return values, decimal
 
 
-def parse_table(text: str, square: bool | None, decimal: str | None = None, labels: str | None = None) -> Table:
-    """Reads a table whose cells are apart by tabs, semicolons, commas or spaces.
+def _way_out(error: NotANumberError, layout: Layout, is_matrix: bool) -> str:
+    if is_total(error.row.first):
+        return " If that row holds totals, pass --totals drop."
+    if error.row is layout.body[0] and layout.header is None:
+        return f" If that row is a header, pass --labels {'both' if layout.row_labels else 'columns'}."
+    if is_matrix:
+        return ""
+    index = layout.places.index(error.place)
+    name = layout.column_labels[index] if layout.column_labels else index + 1
+    return f" To leave that variable out, pass --drop {name}."
 
-    `square` says whether a matrix is expected, which settles what empty rows and columns mean. With None, it is read
-    as a matrix if it may be one.
+
+def skipped(rows: list[Row], used: list[Row]) -> list[str]:
+    """A remark on the rows that hold something, but were not used."""
+    lines = {row.line for row in used}
+    left = [f"{row.line}: {' '.join(filter(None, row.cells))}" for row in rows if row.used and row.line not in lines]
+    return [f"skipped row{'s' * (len(left) > 1)} {some(left, 3)}"] if left else []
+
+
+def _remarks(rows: list[Row], layout: Layout, decimal: str) -> tuple[str, ...]:
+    body, places, row_labels, _, header = layout
+    size, lines = f"{len(body):,} × {len(places):,} numbers", (body[0].line, body[-1].line)[: len(body)]
+    remarks = [f"{size} in {span('row', lines)}, {span('column', [body[0].margin + j + 1 for j in places])}"]
+    remarks += [f"column labels in row {header.line}" if header else "no header"]
+    remarks += [f"row labels in column {body[0].margin + 1} ({some(row_labels, 2)})" if row_labels else "no row labels"]
+    remarks += ["decimal commas"] * (decimal == "comma")
+    return (*remarks, *skipped(rows, [*body, *filter(None, [header])]))
+
+
+def read_table(rows: list[Row], delimiter: str, square: bool | None, options: Options) -> Table:
+    """`square` says whether a matrix is expected, which settles what empty rows and columns mean.
+
+    With None, it is read as a matrix if it may be one.
     """
-    errors = []
-    for delimiter in possible_delimiters(text):
-        try:
-            return _to_table(_choose_layout(split(text, delimiter), square, labels), delimiter, decimal)
-        except (ValueError, csv.Error) as error:
-            errors.append(error)
-    raise ValueError(str(errors[0]))
+    rows = without_margin(rows)
+    try:
+        return _read_table(rows, rows, delimiter, square, options)
+    except NotANumberError as error:
+        if options.get("totals") != "drop" or not is_total(error.row.first):
+            raise
+    # The word stood among numbers, for want of a column of labels.
+    return _read_table(rows, [row for row in rows if not is_total(row.first)], delimiter, square, options)
+
+
+def _read_table(rows: list[Row], kept: list[Row], delimiter: str, square: bool | None, options: Options) -> Table:
+    layout = find_layout(kept, square is not False, options)
+    is_square = len(layout.body) == len(layout.places)
+    is_matrix = square or (square is None and is_square and name_the_same(layout.row_labels, layout.column_labels))
+    if square is None and not is_matrix:
+        layout = find_layout(kept, False, options)
+    check_shape((len(layout.body), len(layout.places)))
+    try:
+        values, decimal = numbers_of(layout.body, layout.places, delimiter, options.get("decimal"))
+    except NotANumberError as error:
+        error.args = (f"{error}{_way_out(error, layout, is_matrix)}",)
+        raise
+    table = Table(
+        values,
+        layout.row_labels and list(map(as_name, layout.row_labels)),
+        layout.column_labels and list(map(as_name, layout.column_labels)),
+        lines=[row.line for row in layout.body],
+        places=[layout.body[0].margin + j + 1 for j in layout.places],
+        in_order=options.get("labels") == "both",
+        remarks=_remarks(rows, layout, decimal),
+    )
+    table = without_totals(table, options.get("totals"), is_matrix, bool(options.get("columns")))
+    if not is_matrix and not options.get("columns"):
+        refuse_identifiers(table, layout.body[0].margin + 1, first_is_settled=bool(options.get("labels")))
+    return table

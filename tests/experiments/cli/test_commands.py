@@ -134,7 +134,7 @@ def test_pca(command, tmp_path, x64):
     found = json.loads((tmp_path / "out" / "components.json").read_text())["components"]
     assert sorted(component["variables"] for component in found) == [["a", "=c"], ["b", "d"]]
     assert "'=c" in [row["variable"] for row in rows_of(tmp_path / "out" / "components.csv")]
-    expected = tropical.project(tropical.pca(tropical.uncertainty_coefficients(x)), x)
+    expected = tropical.project(tropical.pca(tropical.uncertainty_coefficients(x)), (x - x.mean(0)) / x.std(0))
     assert_allclose(np.loadtxt(tmp_path / "out" / "projected.csv", delimiter=",", skiprows=1)[:, 1:], expected)
 
     (tmp_path / "w.csv").write_text(",a,b,c\na,,9,1\nb,7,,1\nc,1,1,\n")

@@ -11,15 +11,6 @@ MATRIX = [[NO, 2.5, 0], [1, NO, -4], [NO, 3, 1000]]
 NAMES = ["Köln", "New York", "C"]
 
 
-@pytest.fixture
-def read(tmp_path, x64):
-    def run(content, square=True, **options):
-        (tmp_path / "file.dat").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return tropical.io.read(tmp_path / "file.dat", square, **options)
-
-    return run
-
-
 @pytest.mark.parametrize(
     "text",
     [
@@ -69,7 +60,7 @@ def test_labelled_matrices(text, read):
         (",a,b\na,,\nb,1,\n", [[NO, NO], [1, NO]]),
         ("a,,\nb,1,\n", [[NO, NO], [1, NO]]),
         ("a,b\n,\n1,\n", [[NO, NO], [1, NO]]),
-        (",5,7\n5,,3\n7,3,\n", [[NO, 5, 7], [5, NO, 3], [7, 3, NO]]),
+        (",5.5,7\n5.5,,3\n7,3,\n", [[NO, 5.5, 7], [5.5, NO, 3], [7, 3, NO]]),
         ("stop,10,20\n10,1,2\n20,3,4\n", [[1, 2], [3, 4]]),
         (",1,b\n1,1,2\nb,3,4\n", [[1, 2], [3, 4]]),
         ("0,1,2\n1,0,1\n2,1,0\n", [[0, 1, 2], [1, 0, 1], [2, 1, 0]]),
@@ -148,7 +139,7 @@ def test_binary_and_sparse_formats(read, tmp_path):
     )
     for path in sorted(tmp_path.iterdir()):
         found = read(path.read_bytes())
-        assert_array_equal(found.to_dense() if hasattr(found, "to_dense") else found.values, MATRIX)
+        assert_array_equal(found.as_matrix().values, MATRIX)
 
 
 def test_python_reads_every_digit_outside_64_bit_mode(tmp_path):
@@ -161,7 +152,7 @@ def test_python_reads_every_digit_outside_64_bit_mode(tmp_path):
         assert_array_equal(values, a, strict=True)
         assert names == ["1", "2"]
     assert_array_equal(tropical.io.read(tmp_path / "a.npy").values, a, strict=True)
-    assert tropical.cycle_ratio(tropical.io.read(tmp_path / "a.d")).dtype == "float32"
+    assert tropical.cycle_ratio(tropical.io.read(tmp_path / "a.d").graph).dtype == "float32"
 
 
 def test_errors_in_python_name_the_file_or_the_argument(tmp_path):
