@@ -31,6 +31,7 @@ Binning = enum.StrEnum("Binning", "width frequency")
 Decimal = enum.StrEnum("Decimal", "point comma")
 Labels = enum.StrEnum("Labels", "none rows columns both")
 Totals = enum.StrEnum("Totals", "drop keep")
+Spellings = enum.StrEnum("Spellings", "merge distinct")
 Chip = enum.StrEnum("Chip", {"A100": "A100", "H100": "H100"})
 Implementation = enum.StrEnum("Implementation", "auto xla mosaic")
 
@@ -43,6 +44,7 @@ TotalsOption = Annotated[Totals | None, typer.Option(help="What to do with rows 
 EdgesOption = Annotated[
     str | None, typer.Option(metavar="SOURCE,TARGET,WEIGHT[,TRANSIT]", help="An edge list's columns.")
 ]
+SpellingsOption = Annotated[Spellings | None, typer.Option(help="Whether Bern and BERN are one node of an edge list.")]
 SheetOption = Annotated[str | None, typer.Option(help="The sheet to read, in a workbook of several.")]
 ArrayOption = Annotated[str | None, typer.Option(help="The array to read, in an NPZ file of several.")]
 
@@ -190,6 +192,7 @@ def spectrum(
         Path | None, typer.Option(help="Draw the graph and its critical cycle, as PNG, SVG or PDF.")
     ] = None,
     edges: EdgesOption = None,
+    spellings: SpellingsOption = None,
     decimal: DecimalOption = None,
     labels: LabelsOption = None,
     totals: TotalsOption = None,
@@ -201,7 +204,7 @@ def spectrum(
 
     _keep_compiled_code()
     options = _reading(edges=edges, decimal=decimal, labels=labels, totals=totals, sheet=sheet, array=array)
-    spectrum(files, out, means, as_json, draw, options)
+    spectrum(files, out, means, as_json, draw, options | _reading(spellings=spellings))
 
 
 @app.command()
@@ -216,6 +219,7 @@ def pca(
     columns: Annotated[list[str] | None, typer.Option(metavar="NAMES", help="Read only these variables.")] = None,
     drop: Annotated[list[str] | None, typer.Option(metavar="NAMES", help="Leave these variables out.")] = None,
     edges: EdgesOption = None,
+    spellings: SpellingsOption = None,
     decimal: DecimalOption = None,
     labels: LabelsOption = None,
     totals: TotalsOption = None,
@@ -227,7 +231,7 @@ def pca(
 
     _keep_compiled_code()
     options = _reading(edges=edges, decimal=decimal, labels=labels, totals=totals, sheet=sheet, array=array)
-    options |= _reading(columns=columns, drop=drop)
+    options |= _reading(spellings=spellings, columns=columns, drop=drop)
     pca(file, out, contents, components, bins, binning.value, standardise, options)
 
 

@@ -58,6 +58,8 @@ def read_npz(archive: zipfile.ZipFile, path: pathlib.Path, array: str | None) ->
         check_graph_size(1, max(math.prod(header.shape) for header in headers.values()))
         matrix = scipy.sparse.load_npz(path)
         check_graph_size(max(matrix.shape), matrix.nnz)
+        if hasattr(matrix, "check_format"):  # or damaged pointers would be followed
+            matrix.check_format(full_check=True)
         for weight in matrix.data[~(matrix.data.real < np.inf)].ravel()[:1]:
             raise ValueError(f"the weight {weight} is not allowed. For no arc, leave it out or use -Inf.")
         graph, remark = (

@@ -31,7 +31,7 @@ def _are_distinct_counts(cells: list[str]) -> bool:
 def _numbers_nodes(top: list[str], others: list[Row]) -> bool:
     """Whether the first row and column of a square of numbers may both be labels."""
     corner, names, side = top[0], trim(top[1:]), [row.first for row in others]
-    is_zero = is_number(corner) and not roughly([corner])[0] ** 2 > 0  # or infinite, which gives NaN here
+    is_zero = is_number(corner) and not abs(roughly([corner])[0]) > 0  # or infinite, which gives NaN here
     if len(names) != len(side) or not all(names) or not (is_zero or not corner or is_missing(corner)):
         return False
     if not are_same_labels(names, side):

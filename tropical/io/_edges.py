@@ -1,7 +1,8 @@
 """Edge lists: a row for each arc, with its source, its target, its weight and perhaps its transit time."""
 
 import itertools
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -150,14 +151,30 @@ def _find_columns(rows: list[Row], square: bool | None, options: Options) -> _Co
     return _Columns(header, top[start], ends + _amounts(names, ends, body))
 
 
-def _number_nodes(body: list[Row], places: Sequence[int]) -> tuple[np.ndarray, list[str]]:
+def _loose_spelling(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".").lstrip("0")
+
+
+def _one_name_each(spellings: Iterable[str], choice: str | None) -> list[str]:
+    """For each spelling, the name of its node."""
+    names, first = list(map(as_name, spellings)), dict[str, str]()
+    if choice == "distinct":
+        return names
+    merged = [first.setdefault(_loose_spelling(name), name) for name in names]
+    if choice is None and merged != names:
+        pair = next(pair for pair in zip(merged, names, strict=True) if pair[0] != pair[1])
+        raise ValueError(f"{some(pair)} may be one node, or two. Pass --spellings merge or --spellings distinct.")
+    return merged
+
+
+def _number_nodes(body: list[Row], places: Sequence[int], choice: str | None) -> tuple[np.ndarray, list[str]]:
     """Each arc's two nodes, and their names: sorted if they all are numbers, and otherwise as they come."""
     spellings: dict[str, int] = {}
     ends = [spellings.setdefault(cells[j], len(spellings)) for row in body for cells in [row.cells] for j in places]
     if "" in spellings:
         arc, end = divmod(ends.index(spellings[""]), 2)
         raise ValueError(f"row {body[arc].line}, column {places[end] + 1}: the {_ROLES[end]} is missing.")
-    plain = list(map(as_name, spellings))
+    plain = _one_name_each(spellings, choice)
     names = list(dict.fromkeys(plain))
     if all(map(str.isdecimal, names)):
         names.sort(key=lambda name: (len(name), name))
@@ -172,14 +189,6 @@ def check_amounts(weight: np.ndarray, transit: np.ndarray | None, lines: Sequenc
         )
     for arc in np.flatnonzero(~((transit >= 0) & (transit < np.inf)))[:1] if transit is not None else ():
         raise ValueError(f"row {lines[arc]}: expected a finite transit time of 0 or more.")
-
-
-def _alike(names: list[str]) -> list[str]:
-    seen: dict[str, str] = {}
-    pairs = ((seen.setdefault(name.casefold().lstrip("0"), name), name) for name in names)
-    return [
-        f"{a!r} and {b!r} are different nodes" for a, b in [next((p for p in pairs if p[0] != p[1]), ("", ""))] if a
-    ]
 
 
 def read_edges(rows: list[Row], delimiter: str, square: bool | None, options: Options) -> Network | None:
@@ -200,10 +209,13 @@ def read_edges(rows: list[Row], delimiter: str, square: bool | None, options: Op
         body = body[:-1]
     if any(row.holds("ndirected") and "undirected" in map(str.casefold, row.cells) for row in body):
         raise ValueError("it has undirected edges. Give each as two arcs, one in each direction.")
-    ends, names = _number_nodes(body, places[:2])
+    ends, names = _number_nodes(body, places[:2], options.get("spellings"))
     amounts, decimal = numbers_of(body, places[2:], delimiter, options.get("decimal"))
     weight, transit, lines = amounts[:, 0], amounts[:, 1] if len(places) > 3 else None, [row.line for row in body]
     check_amounts(weight, transit, lines)
+    for arc in np.flatnonzero(weight == -np.inf):
+        if not body[arc].cells[places[2]]:
+            raise ValueError(f"row {lines[arc]}: the weight is missing. For no arc, leave the row out or use -Inf.")
 
     titles = header.cells if header else None
     labels = [repr(titles[j]) if titles and j < len(titles) else f"column {j + 1}" for j in range(first.width)]
@@ -211,5 +223,5 @@ def read_edges(rows: list[Row], delimiter: str, square: bool | None, options: Op
     remarks += [", ".join(f"{role} {labels[j]}" for role, j in zip(_ROLES, places, strict=False))]
     unused = [labels[j] for j in range(max(row.used for row in body)) if j not in places]
     remarks += [f"left out {', '.join(unused)}"] * bool(unused) + ["decimal commas"] * (decimal == "comma")
-    remarks += _alike(names) + skipped(rows, [*body, *filter(None, [header])])
+    remarks += skipped(rows, [*body, *filter(None, [header])])
     return Network(Graph(ends[:, 0], ends[:, 1], weight, transit, len(names)), names, tuple(remarks))

@@ -64,6 +64,7 @@ def find_layout(rows: list[Row], square: bool, options: Options) -> Layout:
 def without_notes(body: list[Row], above: list[Row], square: bool) -> list[Row]:
     """Without comments anywhere, and footnotes at the end. A node that a row `above` names is no footnote."""
     width, named = body[0].width, {cell for row in above for cell in row.cells}
+    is_square = square and len(filled(body)) == width - 1  # then the last row is a node without arcs
 
     def is_comment(row: Row) -> bool:
         is_marked = row.first == "#" or row.first.startswith("# ")
@@ -75,8 +76,7 @@ def without_notes(body: list[Row], above: list[Row], square: bool) -> list[Row]:
         if row.width != width:
             is_prose = row.first.count(" ") > (0 if row.used == 1 else 2)
             return is_note(" ".join(row.cells)) or (is_prose and not has_number(row))
-        is_last_node = square and len(filled(body)) == width - 1
-        return row.used == 1 and " " in row.first and row.first not in named and not is_last_node
+        return row.used == 1 and " " in row.first and row.first not in named and not is_square
 
     body = body[:1] + [row for row in body[1:] if not is_comment(row)]
     ending = list(itertools.takewhile(lambda row: not row.used or is_footnote(row), reversed(body[1:])))

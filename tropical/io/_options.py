@@ -9,6 +9,8 @@ Decimal = Literal["point", "comma"]
 Labels = Literal["none", "rows", "columns", "both"]
 Totals = Literal["drop", "keep"]
 
+Spellings = Literal["merge", "distinct"]
+
 
 class Options(TypedDict, total=False):
     """The keywords of the readers. Each is the commands' option of the same name, by which an error names it.
@@ -20,6 +22,7 @@ class Options(TypedDict, total=False):
         labels: What has labels. With "both", columns that are named unlike the rows are in the rows' order.
         totals: Whether rows and columns that sum up the others are data.
         edges: The columns of an edge list: source, target, weight and perhaps transit, by name or by number from 1.
+        spellings: Whether the names in an edge list that differ only in case, spaces or the like are one node.
         columns: The variables to read, in a table of samples. Without a header, they are numbered from 1.
         drop: The variables to leave out. A first column that is left out gives the rows' labels.
     """
@@ -30,6 +33,7 @@ class Options(TypedDict, total=False):
     labels: Labels | None
     totals: Totals | None
     edges: Sequence[str | int] | str | None
+    spellings: Spellings | None
     columns: Sequence[str | int] | str | None
     drop: Sequence[str | int] | str | None
 
@@ -37,7 +41,7 @@ class Options(TypedDict, total=False):
 def check_options(options: Options) -> None:
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"There is no option {min(unknown)!r}. Choose from: {', '.join(Options.__annotations__)}.")
-    for name, kind in (("decimal", Decimal), ("labels", Labels), ("totals", Totals)):
+    for name, kind in (("decimal", Decimal), ("labels", Labels), ("totals", Totals), ("spellings", Spellings)):
         if options.get(name) is not None:
             check_choice(options.get(name), name, get_args(kind))
 

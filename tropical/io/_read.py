@@ -59,10 +59,13 @@ def _from_text(path: pathlib.Path, square: bool | None, options: Options) -> Tab
 
 
 def _from_zip(path: pathlib.Path, square: bool | None, options: Options) -> Table | Network:
-    with zipfile.ZipFile(path) as archive:
-        if WORKBOOK_PART not in archive.namelist():
-            return read_npz(archive, path, options.get("array"))
-        values, name = read_sheet(archive, path, options.get("sheet"))
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if WORKBOOK_PART not in archive.namelist():
+                return read_npz(archive, path, options.get("array"))
+            values, name = read_sheet(archive, path, options.get("sheet"))
+    except (LookupError, OSError, RuntimeError, zipfile.BadZipFile) as error:
+        raise ValueError(f"the archive is damaged, truncated or locked: {error}") from None
     rows = rows_of_values(values, options.get("decimal"))
     del values
     found = _from_rows(rows, "\t", square, options)
@@ -102,7 +105,7 @@ def _read(source: Source, square: bool | None, options: Options) -> Table | Netw
     else:
         try:
             found = (_from_zip if magic.startswith(b"PK\3\4") else _from_text)(path, square, options)
-        except (csv.Error, NotImplementedError) as error:
+        except csv.Error as error:
             raise ValueError(f"{error}.") from None
     if isinstance(found, Network) or found.lines is not None:
         return _checked(found)

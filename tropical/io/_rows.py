@@ -1,6 +1,7 @@
 """A table as rows of cells, from text or from the values of a workbook or a frame."""
 
 import collections
+import contextlib
 import csv
 import datetime
 import io
@@ -54,7 +55,11 @@ def possible_delimiters(text: str) -> list[str]:
     """What may part the cells, likeliest first. The last lines with digits tell, since titles are at the top."""
     lines = text[-(2**20) :].strip("\r\n").splitlines()
     ending = "\n".join(([line for line in lines if re.search(r"\d", line) and not is_note(line)] or lines)[-3:])
-    readings = {mark: rows for mark in "\t;|," if (rows := split(ending, mark)) and rows[-1].width > 1}
+    readings = {}
+    for mark in filter(ending.__contains__, "\t;|,"):
+        with contextlib.suppress(csv.Error):  # with the wrong mark, a long line is too long for one cell
+            if (rows := split(ending, mark)) and rows[-1].width > 1:
+                readings[mark] = rows
     # A name may hold another mark than the one between the cells.
     mark = max(readings, key=lambda mark: any(map(has_number, readings[mark])), default=" ")
     may_be_decimal = mark == "," and " " in ending and ", " not in ending

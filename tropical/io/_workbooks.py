@@ -91,7 +91,8 @@ def read_sheet(
         if height * width > _MOST_CELLS or width > MAX_DENSE_NODES + 1:
             raise ValueError(f"its {height:,} × {width:,} cells are above the limit of {_MOST_CELLS:,} for a sheet.")
         with path.open("rb") as stream:  # by its content, whatever its name
-            sheet = python_calamine.CalamineWorkbook.from_filelike(stream).get_sheet_by_name(names[0])
+            book = python_calamine.CalamineWorkbook.from_filelike(stream)
+            sheet = book.get_sheet_by_name(names[0], load_merged_cells=False)
         return sheet.to_python(skip_empty_area=False), names[0]
-    except (python_calamine.CalamineError, ElementTree.ParseError, expat.ExpatError, LookupError) as error:
+    except (python_calamine.CalamineError, ElementTree.ParseError, expat.ExpatError) as error:
         raise ValueError(f"the workbook is damaged: {error}") from None

@@ -15,7 +15,7 @@ from experiments.reports.spreadsheets import as_text
 def _numbers(x: np.ndarray, minus_infinity: str) -> str:
     """As a JSON list, with every digit. orjson is ten times as fast as Python at that, and writes null for −∞."""
     text = orjson.dumps(np.ascontiguousarray(x), option=orjson.OPT_SERIALIZE_NUMPY).decode()
-    return text.replace("null", minus_infinity)
+    return text.replace("null", minus_infinity) if np.isinf(x).any() else text
 
 
 def _arrows(cycle: list[str]) -> str:
@@ -66,8 +66,8 @@ def _json_objects(found: Solved, names_files: bool, is_batch: bool) -> Iterator[
 def _numbered_means(found: Solved, before: str, between: str, after: str, minus_infinity: str) -> str:
     """Each matrix's number and mean, amid that text. A loop in Python would take longer than the solver."""
     pairs = np.stack([found.first + np.arange(len(found.means)), found.means], 1)
-    text = _numbers(pairs, minus_infinity)[2:-2].replace(".0,", between).replace("],[", "\0")
-    return before + text.replace("\0", after + before) + after
+    text = _numbers(pairs, minus_infinity)[2:-2]
+    return before + text.replace(".0,", between).replace("],[", after + before) + after
 
 
 def _has_only_means(found: Solved) -> bool:

@@ -29,7 +29,7 @@ ARCS = "1,2,5 / 2,3,4 / 3,1,6"
         "# A ring of 3 / # FromNodeId\tToNodeId\tWeight / 1\t2\t5 / 2\t3\t4 / # the last / 3\t1\t6",
         "Ring, 2024,, / ,,, / source,target,weight, / 1,2,5, / ,,, / 2,3,4, / 3,1,6, / Total,,15,",
         f"u,v,w / {ARCS} / 1,2,3",
-        f"node1,node2,x / {ARCS} / 1,3,",
+        f"node1,node2,x / {ARCS} / 1,3,-Inf",
     ],
 )
 def test_edge_lists(text, file):
@@ -70,6 +70,15 @@ def test_a_doubtful_edge_list_asks_for_its_columns(text, edges, ratio, file):
     assert tropical.cycle_ratio(tropical.io.read_graph(file(text), edges=edges).graph) == ratio
 
 
+@pytest.mark.parametrize("other", ["NEW YORK", "New  York", "New York.", "Ｎew York"])
+def test_names_that_are_nearly_alike(other, file):
+    path = file(f"from,to,weight / New York,b,3 / b,{other},5")
+    with pytest.raises(ValueError, match="--spellings merge"):
+        tropical.io.read_graph(path)
+    assert tropical.io.read_graph(path, spellings="merge").names == ["New York", "b"]
+    assert tropical.io.read_graph(path, spellings="distinct").names == ["New York", "b", other]
+
+
 BANNER = "%%MatrixMarket matrix"
 
 
@@ -82,6 +91,7 @@ BANNER = "%%MatrixMarket matrix"
         ("source,target,weight / a,b,x / b,a,2", "row 2, column 3: 'x'"),
         ("source,target,weight / a,b,1 / b,a,5 min", "row 3, column 3: '5 min'"),
         ("source,target,weight / a,b,1 / b,a", "row 3 has 2 cells"),
+        ("source,target,weight / a,b, / b,a,1", "row 2: the weight is missing"),
         ("source,target,weight / a,b,inf", "row 2: the weight inf"),
         ("source,target,weight,transit / a,b,1,1 / b,a,1,", "row 3: expected a finite transit"),
         ("Source,Target,Type,Weight / a,b,Undirected,1", "undirected"),

@@ -161,3 +161,8 @@ def test_errors_in_python_name_the_file_or_the_argument(tmp_path):
         tropical.io.read_matrix(tmp_path / "wide.csv")
     with pytest.raises(ValueError, match="decimal must be one of 'point', 'comma'"):
         tropical.io.read(tmp_path / "wide.csv", decimal=",")
+
+
+def test_a_line_that_is_longer_than_a_cell_may_be(read):
+    x = np.random.default_rng(0).random((2, 8000))
+    assert_array_equal(read("\n".join(",".join(map(repr, row)) for row in x.tolist()), False).values, x)
