@@ -1,5 +1,6 @@
 """Sparse coding, features and the classifier for scikit-learn. `import hierarchy` does not load this."""
 
+import dataclasses
 import functools
 
 import jax
@@ -16,7 +17,7 @@ from hierarchy._coding.dictionary import N_FEATURES
 from hierarchy._coding.encode import SPARSITY
 from hierarchy._common.images import as_images
 from hierarchy._common.streams import map_array
-from hierarchy._recognition.fit_layers import IMAGES_FOR_DICTIONARY, learn_model
+from hierarchy._recognition.fit_layers import IMAGES_FOR_DICTIONARY, black_and_white, learn_model
 from tropical.estimators import FloatTransformer
 from tropical.internal import ArrayLike
 
@@ -93,6 +94,8 @@ class HierarchyFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         preset, colour = hierarchy.Preset(n_features=self.n_features, sparsity=self.sparsity), images.ndim == 4
         sample = as_images(images[:: 1 + len(images) // IMAGES_FOR_DICTIONARY], colour)
         grey = jnp.asarray(hierarchy.to_grey(sample) if colour else sample)
+        black, white = black_and_white(sample)  # the first filters do not see an offset, so contrast is all it takes
+        preset = dataclasses.replace(preset, contrast=preset.contrast / (white - black))
         self.model_ = learn_model(keys, grey, functools.partial(_features, images=images), preset, colour)
         self._n_features_out = jax.eval_shape(hierarchy.features, self.model_, sample[0]).size
         return self

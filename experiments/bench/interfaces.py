@@ -59,10 +59,18 @@ def commands() -> Iterator[Case]:
         Image.fromarray(skimage.data.astronaut()).save(folder / "photo.png")
         for shape in ((10, 10), (1000, 1000), (10_000, 100)):
             np.savetxt(folder / f"{shape[0]}.csv", uniform(*shape), "%.6f", ",")
+        for count in (12_000, 120_000):
+            np.save(folder / f"{count}.npy", uniform(count, 32, 32, dtype=np.float64))
+        arcs = np.random.default_rng(0).integers(1, 200_000, (1_000_000, 3))
+        np.savetxt(folder / "arcs.csv", arcs, "%d", ",", header="source,target,weight", comments="")
         for title, line in {
             "--help": "--help",
             "spectrum, CSV of n = 10": "spectrum 10.csv",
             "spectrum, CSV of n = 1000": "spectrum 1000.csv",
+            "spectrum, an edge list of a million arcs": "spectrum arcs.csv",
+            "spectrum --means, 12000 of n = 32": "spectrum 12000.npy --means -o out.csv",
+            "spectrum --means, 120000 of n = 32": "spectrum 120000.npy --means -o out.csv",
+            "spectrum to NPZ, 120000 of n = 32": "spectrum 120000.npy -o out.npz",
             "pca, CSV of 10000 × 100": "pca 10000.csv -o pca",
             "fit, 40 files": "fit few -o model",
             "predict, 1 file": "predict model many/0.png -o out.csv",

@@ -33,6 +33,18 @@ def _as_table(table: Table | Network, contents: str | None, chooses: bool) -> tu
     return table, contents == "affinities" if contents else table.may_be_matrix() and not chooses
 
 
+def _read_affinities(
+    path: pathlib.Path, contents: str | None, bins: int, binning: str, options: Options
+) -> tuple[jax.Array, list[str], Table | None]:
+    """Also the variables' names, and any samples. A large matrix has room only on the device."""
+    content = read(path, None if contents is None else contents == "affinities", **options)
+    say_what_was_read(path, content.remarks)
+    with naming(path):
+        table, holds_affinities = _as_table(content, contents, bool(options.get("columns") or options.get("drop")))
+        w, names = table.as_matrix() if holds_affinities else _affinities(table, bins, binning)
+    return jax.block_until_ready(jax.device_put(w)), names, None if holds_affinities else table
+
+
 def _projected(found: tropical.Components, table: Table, scaling: Scaling | None) -> Iterator[list[object]]:
     step = max(1, _NUMBERS_AT_ONCE // table.values.shape[1])
     for start in range(0, len(table.values), step):
@@ -69,15 +81,10 @@ def pca(
 ) -> None:
     files = {name: out / name for name in ("components.json", "components.csv", "projected.csv")}
     with jax.enable_x64(True):
-        content = read(path, None if contents is None else contents == "affinities", **options)
-    say_what_was_read(path, content.remarks)
-    with jax.enable_x64(True), naming(path):
-        table, holds_affinities = _as_table(content, contents, bool(options.get("columns") or options.get("drop")))
-        w, names = table.as_matrix() if holds_affinities else _affinities(table, bins, binning)
+        w, names, samples = _read_affinities(path, contents, bins, binning, options)
         found = tropical.pca(w, min(count or len(names), len(names) // 2))
-        del w
-        scaling = standard_scaling(table.values) if standardise and not holds_affinities else None
         vectors, values, total, heads, dominants, clique_means = jax.device_get(found)
+    holds_affinities, scaling = samples is None, standard_scaling(samples.values) if samples and standardise else None
     refuse_to_overwrite(files.values(), [path])
     if holds_affinities and files["projected.csv"].exists():
         raise ValueError(f"{files['projected.csv']} belongs to other components. Remove it, or choose another folder.")
@@ -106,9 +113,9 @@ def pca(
         for pair in zip(c["variables"], c["offsets"], strict=True)
     )
     write_csv(files["components.csv"], ["component", "value", "variable", "offset"], members)
-    if not holds_affinities:
+    if samples:
         header = ["sample", *(f"component {k + 1}" for k in range(total))]
-        write_csv(files["projected.csv"], header, _projected(found, table, scaling))
+        write_csv(files["projected.csv"], header, _projected(found, samples, scaling))
     guess = " (it is square; for samples, pass --contents samples)" if holds_affinities and not contents else ""
     print(f"Read as {read_as} of {len(names)} {'standardised ' * bool(scaling)}variables{guess}. Written to {out}.")
     for k, component in enumerate(components):

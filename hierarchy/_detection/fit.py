@@ -1,5 +1,6 @@
 """From crops of an object, and photographs without it, to a detector."""
 
+import dataclasses
 import math
 from collections.abc import Iterable, Iterator
 
@@ -17,6 +18,8 @@ from hierarchy._detection.variation import vary
 from hierarchy._recognition.augment import Jitter
 from hierarchy._recognition.classifier import Classifier
 from hierarchy._recognition.fit import Progress
+from hierarchy._recognition.fit_layers import black_and_white
+from hierarchy._recognition.front_end import FULL_RANGE
 from tropical.internal import ArrayLike, as_count
 
 JITTER = Jitter(scale=0.08, stretch=0.05, shear=0.03, rotation=0.14, shift=0.035, mirror=0.5, noise=0.08)
@@ -99,6 +102,11 @@ def fit_detector(
     steps = None if steps is None else as_count(steps, "steps", 1)
     given = [_reduced(crop, 256) for crop in _checked(crops, "crops")]
     scenes = [_reduced(scene, _LARGEST_BACKGROUND) for scene in _checked(backgrounds, "backgrounds")]
+    black, white = levels = black_and_white([*given, *scenes])
+    if levels != FULL_RANGE:
+        given, scenes = (
+            [((grey_on_host(x) - black) / (white - black)).clip(0, 1) for x in xs] for xs in (given, scenes)
+        )
     steps = steps or int(np.clip(_STEPS_PER_CROP * len(given), _LEAST_STEPS, _MOST_STEPS))
     size = _window_size(given)
     stored = round(_OVERSAMPLING * size[0]), round(_OVERSAMPLING * size[1])
@@ -125,4 +133,4 @@ def fit_detector(
         varied = (vary(key, step, batch, size, jitter) for step, batch in zip(rounds[index], batches, strict=True))
         for rate, pixels in zip(rates[rounds[index]], one_ahead(map(jax.block_until_ready, varied)), strict=True):
             parameters, state = jax.block_until_ready(network.learn(parameters, state, rate, pixels, is_object))
-    return network.assemble(parameters, label, _PRIOR)
+    return dataclasses.replace(network.assemble(parameters, label, _PRIOR), levels=levels)

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from hierarchy._detection.layout import SHEET, Layout, Window, lay_out
 from hierarchy._detection.sheets import all_sheets, sheet_maker
 from hierarchy._recognition.classifier import Classifier
-from hierarchy._recognition.front_end import planes
+from hierarchy._recognition.front_end import planes, stretch
 from hierarchy._units.cascade import CascadeUnits
 from tropical.internal import in_chunks, thread_count
 
@@ -28,6 +28,10 @@ def is_detector(classifier: Classifier) -> bool:
 def _units(detector: Classifier) -> CascadeUnits:
     assert isinstance(detector.units, CascadeUnits)
     return detector.units
+
+
+def _cells(detector: Classifier, sheets: Array) -> Array:
+    return planes(detector.front_end, stretch(detector.front_end, sheets)[..., None])
 
 
 def layout_for(detector: Classifier, height: int, width: int, min_size: float) -> Layout:
@@ -48,7 +52,7 @@ def score_every_window(detector: Classifier, image: Float[Array, "h w"], layout:
     def score(sheets: Array) -> Array:
         # The gradient would otherwise keep 36 shifted copies of the cells.
         log_odds = jax.checkpoint(CascadeUnits.log_odds, policy=jax.checkpoint_policies.dots_saveable)
-        return log_odds(_units(detector), planes(detector.front_end, sheets[..., None]))
+        return log_odds(_units(detector), _cells(detector, sheets))
 
     sheets = all_sheets(image, layout)
     return in_chunks(score, sheets, numbers_per_row=sheets[0].size, most=_SHEETS_AT_ONCE)[every_window(layout)[1]]
@@ -56,7 +60,7 @@ def score_every_window(detector: Classifier, image: Float[Array, "h w"], layout:
 
 @jax.jit
 def _scan_sheets(detector: Classifier, sheets: Array) -> tuple[Array, Array]:
-    cells = planes(detector.front_end, sheets[..., None])
+    cells = _cells(detector, sheets)
     return cells, _units(detector).first(cells)
 
 

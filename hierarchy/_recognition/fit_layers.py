@@ -9,25 +9,30 @@ import numpy as np
 from jax import Array
 
 from hierarchy._coding.patches import sample_and_learn
-from hierarchy._common.images import grey_pixels, to_unit_range
+from hierarchy._common.images import grey_pixels, to_unit_range, unit_range_on_host
 from hierarchy._layers.level_cells import LevelCells
 from hierarchy._layers.model import Model
 from hierarchy._layers.paper import paper_model
 from hierarchy._recognition.classifier import describe
 from hierarchy._recognition.front_end import FULL_RANGE, SIDE, FrontEnd, normalise, stretch
 from hierarchy._recognition.presets import Preset
-from tropical.internal import ArrayLike
+from tropical.internal import ArrayLike, Numbers
 
 IMAGES_FOR_DICTIONARY = 1000
+_IMAGES_FOR_RANGE = 200
 _STRAY_PIXELS = 0.001  # the share at either end that may be hot or dead
 _DIM, _FLAT = 0.5, 2**-16  # ranges between these are stretched
 _QUARTILE_OF_NORMAL_MAGNITUDE = 0.3186
 _TOLERATED_NOISE = 0.04  # S1's threshold of 0.1 is then 2.5 deviations
 
 
-def _black_and_white(pixels: np.ndarray) -> tuple[float, float]:
-    """The range of images that use little of theirs, as a camera's counts do in 16 bits."""
-    black, white = np.quantile(pixels[:: 1 + len(pixels) // 200], [_STRAY_PIXELS, 1 - _STRAY_PIXELS]).tolist()
+def black_and_white(images: Sequence[Numbers] | Numbers) -> tuple[float, float]:
+    """The range of images that use little of theirs, as a camera's counts do in 16 bits. Others keep the full one."""
+    sample = (np.asarray(image) for image in images[:: 1 + len(images) // _IMAGES_FOR_RANGE])
+    pixels = np.concatenate(
+        [unit_range_on_host(x[:: -(-len(x) // SIDE), :: -(-x.shape[1] // SIDE)]).ravel() for x in sample]
+    )
+    black, white = np.quantile(pixels, [_STRAY_PIXELS, 1 - _STRAY_PIXELS]).tolist()
     return (black, white) if _FLAT < white - black < _DIM else FULL_RANGE
 
 
@@ -61,7 +66,7 @@ def learn_model(
 def fit_front_end(key: Array, images: np.ndarray, preset: Preset) -> FrontEnd:
     (choice_key, *keys), colour = jax.random.split(key, 3), images.ndim == 4
     sample = images[np.asarray(jax.random.permutation(choice_key, len(images)))[:IMAGES_FOR_DICTIONARY]]
-    levels = _black_and_white(np.asarray(to_unit_range(sample)))
+    levels = black_and_white(sample)
 
     def around(model: Model) -> FrontEnd:
         return FrontEnd(model, None, (images.shape[1], images.shape[2]), preset.normalisation, levels=levels)

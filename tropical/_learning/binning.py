@@ -11,6 +11,7 @@ from tropical.internal import Numbers, batched, in_float64
 
 Binning = Literal["width", "frequency"]
 INVALID = -1
+_NUMBERS_AT_ONCE = 2**24
 _MOST_EDGES_COMPARED = 32  # beyond this, a binary search saves time and memory
 
 
@@ -72,6 +73,10 @@ def _bin_numbers(x: Array, bins: int, binning: str) -> Array:
 def bin_numbers(x: Numbers, bins: int, binning: str) -> Array:
     """The bin of each entry of samples (..., samples, n). A variable with NaN or ±∞ is INVALID throughout."""
     if isinstance(x, np.ndarray):
+        if x.size > _NUMBERS_AT_ONCE and x.shape[-1] > 1:  # or it would be copied whole, several times
+            step = max(1, _NUMBERS_AT_ONCE * x.shape[-1] // x.size)
+            parts = (x[..., start : start + step] for start in range(0, x.shape[-1], step))
+            return jnp.concatenate([jax.block_until_ready(bin_numbers(part, bins, binning)) for part in parts], -1)
         x = x.astype(np.float64 if x.dtype.itemsize > 8 else x.dtype.newbyteorder("="), copy=False)
         if x.dtype.itemsize == 8:
             # Bin numbers fit any type, so 64-bit data need not be rounded first.

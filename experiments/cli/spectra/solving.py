@@ -9,7 +9,7 @@ import numpy as np
 import tropical
 from tropical.io import Batches, Network
 
-MOST_NODES_OF_A_GRAPH, MOST_NODES_OF_A_MATRIX = 2500, 5000  # for all eigenvectors, which take several times n² floats
+_MOST_NODES_MADE_DENSE = 2500
 
 
 class Solved(NamedTuple):
@@ -39,13 +39,8 @@ class Solved(NamedTuple):
 
 
 def _results(a: np.ndarray, means_only: bool) -> tuple[jax.Array, ...]:
-    """In the order of the fields of `Solved`. The solvers run one after the other, and so share their memory."""
-    a_on_device = jax.device_put(a)
-    if means_only:
-        return (tropical.cycle_mean(a_on_device),)
-    if a.shape[-1] > MOST_NODES_OF_A_MATRIX:
-        return tropical.critical_cycle(a_on_device)[:2]
-    return _everything(a_on_device)
+    """In the order of the fields of `Solved`."""
+    return (tropical.cycle_mean(jax.device_put(a)),) if means_only else _everything(a)
 
 
 @jax.jit
@@ -71,9 +66,7 @@ def _fetched(found: Solved, results: Sequence[jax.Array], count: int) -> Solved:
 
 
 def _solve_batches(file: str, batches: Batches, means_only: bool) -> Iterator[Solved]:
-    is_cut = not means_only and len(batches.names) > MOST_NODES_OF_A_MATRIX
-    note = f"The matrix has more than {MOST_NODES_OF_A_MATRIX:,} nodes, so only its largest cycle mean is computed."
-    found, size, running = Solved(file, 1, batches.names, np.empty(0), note=note * is_cut), 0, None
+    found, size, running = Solved(file, 1, batches.names, np.empty(0)), 0, None
     for part in batches.parts:
         # The last part is filled up, so that one program serves all. The device works while the next is read.
         size, count = max(size, len(part)), len(part)
@@ -90,11 +83,11 @@ def _solve_network(file: str, network: Network, means_only: bool) -> Iterator[So
     found = Solved(file, 1, names, np.empty(0), is_ratio=is_timed)
     if means_only:
         yield _fetched(found, [tropical.cycle_ratio(graph)[None]], 1)
-    elif not is_timed and graph.n_nodes <= MOST_NODES_OF_A_GRAPH:
+    elif not is_timed and graph.n_nodes <= _MOST_NODES_MADE_DENSE:
         yield _fetched(found, _results(network.as_matrix().values[None], means_only), 1)
     else:
         ratio, arcs, length = jax.device_get(tropical.critical_arcs(graph))
-        reason = "has transit times" if is_timed else f"has more than {MOST_NODES_OF_A_GRAPH:,} nodes"
+        reason = "has transit times" if is_timed else f"has more than {_MOST_NODES_MADE_DENSE:,} nodes"
         note = f"The graph {reason}, so only its largest cycle {'ratio' if is_timed else 'mean'} is computed."
         yield _fetched(found._replace(note=note), [ratio[None], np.asarray(graph.source)[arcs[:length]][None]], 1)
 

@@ -90,6 +90,8 @@ def test_detect_faces_needs_no_model_file(command, tmp_path, monkeypatch):
     (tmp_path / "faces").rename("photos")
     assert command("detect", "faces", "photos", "-o", "found").count(": 1 found") == 3  # over the first results
     assert_allclose([float(row["left"]) for row in rows_of(tmp_path / "found" / "boxes.csv")], 168, atol=15)
+    for out in ("photos/found", "photos/found", "photos", "photos"):  # never its own pictures
+        assert command("detect", "faces", "photos", "-o", out).count(" found, drawn") == 3
     assert [0, 255, 60] in np.asarray(Image.open(tmp_path / "found" / "grey.boxes.png"))[120].tolist()
 
 

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tropical
-from tropical.internal import SHARED, batched, in_chunks, repeat
+from tropical.internal import SHARED, Operation, batched, in_chunks, repeat
 
 
 def test_batch_axes_broadcast_around_shared_and_absent_arguments():
@@ -47,3 +47,16 @@ def test_a_loop_ends_when_it_settles_or_at_its_limit():
 
     found = jax.vmap(lambda x: repeat(halve, x, x > 1, most_rounds=3))(jnp.array([0, 5, 1000]))
     assert found.tolist() == [0, 1, 125]
+
+
+def test_a_definition_with_large_temporaries_runs_in_chunks(monkeypatch):
+    def scaled_rows(x, shared):
+        return (jnp.outer(x, shared).max(1),)
+
+    monkeypatch.setattr("tropical.internal._lowering._NUMBERS_AT_ONCE", 40)
+    operation = Operation(scaled_rows, (1, 1), largest_temporary=lambda x, shared: x[1] * shared[1])
+    x, shared = np.arange(42, dtype="float32").reshape(2, 7, 3), np.array([1, 2, 5, 3], "float32")
+    run = jax.jit(lambda *operands: operation(*operands, implementation="auto")[0])
+    np.testing.assert_array_equal(run(x, shared), 5 * x)
+    text = run.lower(x, shared).as_text()
+    assert "3x3x4xf32" in text and "7x3x4xf32" not in text and "14x3x4xf32" not in text

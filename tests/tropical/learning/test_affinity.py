@@ -104,3 +104,11 @@ def total_of_components(w):
 def test_memory_is_a_few_matrices(function, rows):
     program = jax.jit(function).lower(jax.ShapeDtypeStruct((rows, 2000), "float32")).compile()
     assert program.memory_analysis().temp_size_in_bytes < 8 * 4 * 2000**2
+
+
+@pytest.mark.parametrize("method", ["width", "frequency"])
+def test_large_tables_are_binned_a_few_columns_at_a_time(method, monkeypatch):
+    x = np.random.default_rng(0).normal(size=(2, 40, 7))
+    whole = tropical.uncertainty_coefficients(x, 4, method)
+    monkeypatch.setattr("tropical._learning.binning._NUMBERS_AT_ONCE", 250)
+    assert_array_equal(tropical.uncertainty_coefficients(x, 4, method), whole)
