@@ -56,15 +56,14 @@ def on_gpu_or_interpreted(capsys):
         (hierarchy.encode, [(100, 25), (70_000, 25)], "float32", True),
     ],
 )
-def test_kernels_lower_for_cuda_on_request_or_for_a_hopper(function, shapes, dtype, expected):
-    on_hopper = getattr(jax.devices()[0], "compute_capability", None) == "9.0"
+def test_kernels_lower_for_cuda_only_on_request(function, shapes, dtype, expected):
     with jax.enable_x64(dtype == "float64"):
         for implementation in ("mosaic", "auto"):
             traced = jax.jit(functools.partial(function, implementation=implementation)).trace(
                 *(jax.ShapeDtypeStruct(s, dtype) for s in shapes)
             )
             text = traced.lower(lowering_platforms=("cuda",)).as_text()
-            assert ("mosaic_gpu" in text) == (expected and (implementation == "mosaic" or on_hopper))
+            assert ("mosaic_gpu" in text) == (expected and implementation == "mosaic")
 
 
 @pytest.mark.parametrize(
@@ -142,7 +141,7 @@ def test_karp(on_gpu_or_interpreted):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("n", [1, 2, 32, 37, 128])
+@pytest.mark.parametrize("n", [1, 2, 17, 32, 37, 128])
 def test_karp_in_each_layout(n, on_gpu_or_interpreted):
     assert_karp_follows_its_definition(hard_for_karp(n), 3e38)
 

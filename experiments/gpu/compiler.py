@@ -10,7 +10,7 @@ from jax.experimental import topologies
 
 
 class Chip(NamedTuple):
-    """`implementation` is what "auto" comes to on it."""
+    """`implementation` takes in the kernels that it can run."""
 
     capability: str
     multiprocessors: int

@@ -68,7 +68,7 @@ def encode_convolutional(
         sparsity: λ, the penalty on the sum of the codes.
         tolerance: As for `encode`.
         max_steps: The most coordinate steps for one patch.
-        implementation: "auto" uses the CPU kernels, and "xla" plain JAX alone.
+        implementation: "auto" uses the CPU kernels, "xla" plain JAX alone, and "mosaic" the GPU kernels too.
 
     Example:
         >>> hierarchy.encode_convolutional(np.ones((1, 1, 1, 1)), np.ones((1, 1, 2, 1)), 0.5).codes.ravel().tolist()
@@ -106,7 +106,7 @@ def learn_convolutional_dictionary(
         optimizer: An optax optimiser.
         tolerance: It stops when ten rounds gain less than this share of the objective.
         max_rounds: The most rounds, and the length of the history.
-        implementation: "auto" uses the CPU kernels, and "xla" plain JAX alone.
+        implementation: "auto" uses the CPU kernels, "xla" plain JAX alone, and "mosaic" the GPU kernels too.
 
     Example:
         >>> windows = np.ones((2, 4, 4, 1))

@@ -163,7 +163,7 @@ def learn_dictionary(
         initial: The features to start from, (K, D). By default they are drawn from the patches.
         tolerance: It stops when ten rounds gain less than this share of the objective.
         max_rounds: The most rounds, and the length of the history.
-        implementation: "auto" uses the CPU kernels, and "xla" plain JAX alone.
+        implementation: "auto" uses the CPU kernels, "xla" plain JAX alone, and "mosaic" the GPU kernels too.
 
     Example:
         >>> learned = hierarchy.learn_dictionary(jax.random.key(0), np.tile(np.eye(2), (10, 1)), n_features=2)

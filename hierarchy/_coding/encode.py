@@ -136,7 +136,7 @@ def encode(
         tolerance: It has converged when no single code would move the reconstruction by more than this share of the
             patch's norm.
         max_steps: The most coordinate steps for one patch.
-        implementation: "auto" uses the CPU kernels, and "xla" plain JAX alone.
+        implementation: "auto" uses the CPU kernels, "xla" plain JAX alone, and "mosaic" the GPU kernels too.
 
     Example:
         >>> hierarchy.encode([[1, 0], [0, 1]], [[2, 0.1]], sparsity=0.5).codes.tolist()

@@ -75,7 +75,7 @@ def learn_dictionary_online(
         sparsity: λ, the penalty on the sum of the codes.
         optimizer: An optax optimiser.
         initial: The features to start from, (K, D). By default they are drawn from the patches.
-        implementation: "auto" uses the CPU kernels, and "xla" plain JAX alone.
+        implementation: "auto" uses the CPU kernels, "xla" plain JAX alone, and "mosaic" the GPU kernels too.
 
     Example:
         >>> batches = (np.tile(np.eye(2), (10, 1)) for _ in range(3))

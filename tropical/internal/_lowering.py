@@ -50,13 +50,11 @@ def _by_cpu_kernel(
 
 
 def uses_gpu_kernels(implementation: str, dtype: DTypeLike) -> bool:
-    """Whether a program for an NVIDIA GPU gets them. The interface of Mosaic GPU changes with each version of JAX."""
-    if implementation == "xla" or dtype != jnp.float32 or not jax.__version__.startswith(("0.11.", "0.12.")):
+    """Whether a program for an NVIDIA GPU gets them. They need Hopper, and Mosaic changes with each version of JAX."""
+    if implementation != "mosaic" or dtype != jnp.float32 or not jax.__version__.startswith(("0.11.", "0.12.")):
         return False
-    found = {device.compute_capability for device in jax.local_devices() if device.client.platform == "gpu"}
-    if implementation == "auto":
-        return False
-    return all(float(capability) >= 9 for capability in found)  # with none, the program is for another machine
+    gpus = [device for device in jax.local_devices() if device.platform == "gpu"]
+    return all(float(gpu.compute_capability) >= 9 for gpu in gpus)  # with none, the program is for another machine
 
 
 def _by_gpu_kernel(

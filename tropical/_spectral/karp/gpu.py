@@ -8,6 +8,7 @@ pass needs only such arcs, and has room for the other bits. Few nodes have one, 
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -31,8 +32,8 @@ _NONE = np.int32(-(2**30))  # no arc, or no walk. The sum of two is still an int
 _CLOSE = 2**10
 # A tile's axes are the matrix, the node that an arc leaves, and the node that it enters.
 _MATRIX, _SOURCES, _TARGETS = [0], [0, 1], [0, 2]
-_MOST_COLUMNS = 2
-_BAND = 8  # the rows that are converted at once. All of them would not fit in the registers
+_MOST_COLUMNS = 5  # of one thread
+_BAND = 16  # the entries that a thread converts at once. All of them would not fit in its registers
 
 
 def supports(a: Array, limit: Array) -> bool:
@@ -43,9 +44,14 @@ def _tile_for(n: int) -> Tile:
     """A thread holds whole columns of one matrix, or half ones of the largest, so that few threads share a maximum."""
     if n > 64:
         return Tile((1, 8 * pl.cdiv(n, 8), 128), warps=(1, 1, WARPS), lanes=(1, 2, LANES // 2), runs=(1, 4, 2))
-    lanes = 2 ** doublings(pl.cdiv(n, _MOST_COLUMNS if n <= 32 else 2))
-    columns, matrices = pl.cdiv(n, lanes), LANES // lanes
-    run = 1 if columns % 2 else columns
+    if n > 32:
+        lanes, columns = LANES, 2
+    else:
+        splits = [(2**bits, pl.cdiv(n, 2**bits)) for bits in range(4, -1, -1)]
+        # The least padding. With one column, a thread would load a number for each that it adds.
+        fitting = [(lanes, columns) for lanes, columns in splits if min(2, n) <= columns <= _MOST_COLUMNS]
+        lanes, columns = min(fitting, key=math.prod)
+    matrices, run = LANES // lanes, 1 if columns % 2 else 2
     return Tile((WARPS * matrices, n, lanes * columns), (WARPS, 1, 1), (matrices, 1, lanes), (1, 1, run))
 
 
@@ -122,7 +128,10 @@ def _walk(tile: Tile, table: jax.Ref, n: int) -> _Walks:
 
 def _convert(tile: Tile, a: jax.Ref, table: jax.Ref, convert: Callable[..., tuple[Array, Array]]) -> Array:
     """Fills `table` with `convert(band, rows, weights)[0]`. Returns each matrix's largest second result."""
-    rows = max(rows for rows in range(1, _BAND + 1) if tile.shape[1] % rows == 0)
+    most = _BAND * WARPS * LANES // (tile.shape[0] * tile.shape[2])
+    rows = max(
+        rows for rows in range(1, most + 1) if tile.shape[1] % rows == 0 == rows % (tile.lanes[1] * tile.runs[1])
+    )
     band = dataclasses.replace(tile, shape=(tile.shape[0], rows, tile.shape[2]))
 
     def convert_band(index: Array, most: Array) -> Array:
