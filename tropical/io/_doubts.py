@@ -9,16 +9,19 @@ from tropical.io._contents import Table
 from tropical.io._labels import are_same_labels, counts_up, words_of
 from tropical.io._numbers import is_missing, is_number, is_word, roughly
 from tropical.io._rows import Row, trim
+from tropical.io._totals import is_total
 
 _ASK_FOR_LABELS = "Pass --labels none, rows, columns or both."
 _ROWS_TO_JUDGE_BY = 50
 _YEARS = 1700, 2300
 _KEYS = {"id", "ids", "uid", "uuid", "idx", "index", "key", "nr", "unnamed"}
 _ROW_NAMES = {"no", "number", "row", "obs", "observation", "sample", "subject", "case", "record", "name", "label"}
+_ROW_NAMES |= {"patient", "participant", "respondent", "customer"}
+_TRUTH = {"true", "false", "yes", "no"}
 _WITH_UNIT = re.compile(r"([<>≤≥~≈($€£¥ ]{0,3})[-+−]?[$€£¥]?\d[\d.,]{0,30}(\D{0,12})")
 
 
-def _names_rows(name: str) -> bool:
+def names_rows(name: str) -> bool:
     words = words_of(name)
     return name == "#" or bool(_KEYS & {*words[:1], *words[-1:]}) or (bool(words) and set(words) <= _ROW_NAMES)
 
@@ -70,17 +73,18 @@ def _heads_samples(top: list[str], others: list[Row]) -> bool:
         is_far = len(below) > 2 and (np.maximum(first - high, low - first) > high - low).all()
         is_whole = len(below) > 2 and (first == np.round(first)).all() and (below != np.round(below)).any(1).all()
         is_scale = _is_scale(first) and not all(map(_is_scale, below))
-    if is_far or is_whole or is_scale or _names_rows(top[0]):
+    if is_far or is_whole or is_scale or names_rows(top[0]):
         raise ValueError(f"the first row may name the columns, or be a sample. {_ASK_FOR_LABELS}")
     return False
 
 
-def starts_with_header(rows: list[Row], square: bool) -> bool:
+def starts_with_header(rows: list[Row], square: bool | None) -> bool:
     """Whether a first row that holds numbers is a header all the same."""
     top, others = rows[0].cells, rows[1:]
     if not others:
         return False
     corner, names, side = top[0], trim(top[1:]), [row.first for row in others]
+    names, side = (cells[:-1] if len(cells) > 1 and is_total(cells[-1]) else cells for cells in (names, side))
     if all(names) and not is_number(corner) and are_same_labels(names, side) and any(map(is_word, [corner, *names])):
         return True
     if not corner and names and all(names) and all(map(is_word, side)):
@@ -93,22 +97,24 @@ def starts_with_header(rows: list[Row], square: bool) -> bool:
         return True
     if counts_up(top) and len(top) > 2 and len(others) + 1 != len(top):
         raise ValueError(f"the first row may number the columns, or be data. {_ASK_FOR_LABELS}")
-    if not square and not corner and names and all(names) and all(side):  # a sample would have a first cell
+    if square is False and not corner and names and all(names) and all(side):  # a sample would have a first cell
         return True
-    return not square and _heads_samples(top, others)
+    # A square of labelled rows may also be a header over fewer samples.
+    return (square is False or (square is None and is_word(corner))) and _heads_samples(top, others)
 
 
 def _are_measurements(words: list[str]) -> bool:
-    """Whether most of them are missing values, or numbers with a unit."""
+    """Whether most of them are missing values, truth values, or numbers with a unit."""
     found = [match for match in map(_WITH_UNIT.fullmatch, words) if match]
     has_one_unit = len(found) > 1 and len({match[2] for match in found}) == 1
     with_unit = sum(has_one_unit or not (match[1] + match[2]).strip().isalpha() for match in found)
-    return 2 * (with_unit + sum(map(is_missing, words))) > len(words)
+    return 2 * (with_unit + sum(is_missing(word) or word.lower() in _TRUTH for word in words)) > len(words)
 
 
 def has_row_labels(header: list[str] | None, body: list[Row], width: int, square: bool) -> bool:
     side = [row.first for row in body if row.used]
-    if header is not None and are_same_labels(header[1:], side):
+    nodes = side[:-1] if is_total(side[-1]) else side
+    if header is not None and are_same_labels([name for name in header[1:] if not is_total(name)], nodes):
         return True
     judged = side[:: 1 + len(side) // 1000]
     words = [cell for cell in judged if cell and not is_number(cell) and cell.lower() != "nan"]
@@ -135,7 +141,7 @@ def refuse_identifiers(table: Table, first: int, first_is_settled: bool) -> None
             steps = np.diff(column)
             rises = (steps > 0).all() and (len(steps) > 3 or (len(steps) > 2 and steps.mean() <= 2))
         counts = len(steps) > 1 and column[0] in (0, 1) and (steps == 1).all()
-        if (_names_rows(name) or counts or (rises and place == first)) and (column == column.round()).all():
+        if (names_rows(name) or counts or (rises and place == first)) and (column == column.round()).all():
             keep = (
                 f"--labels {'columns' if table.columns else 'none'}" if place == first else "the variables in --columns"
             )

@@ -9,7 +9,7 @@ import numpy as np
 
 from tropical._graphs.graph import Graph
 from tropical.io._contents import Network
-from tropical.io._labels import as_name, words_of
+from tropical.io._labels import are_same_labels, as_name, words_of
 from tropical.io._layout import without_notes
 from tropical.io._numbers import is_missing, is_number, is_word
 from tropical.io._options import Options, listed, place_of, some
@@ -19,9 +19,22 @@ from tropical.io._totals import is_total
 
 _ROLES = "source", "target", "weight", "transit"
 _WORDS = {
-    "source": {"source", "src", "from", "origin", "orig", "predecessor", "pred", "von", "quelle"},
-    "target": {"target", "tgt", "dst", "dest", "destination", "to", "successor", "succ", "sink", "nach", "ziel"},
-    "weight": {"weight", "weights", "wt", "gewicht"},
+    "source": {"source", "src", "from", "origin", "orig", "predecessor", "pred", "von", "quelle", "origen"},
+    "target": {
+        "target",
+        "tgt",
+        "dst",
+        "dest",
+        "destination",
+        "to",
+        "successor",
+        "succ",
+        "sink",
+        "nach",
+        "ziel",
+        "destino",
+    },
+    "weight": {"weight", "weights", "wt", "gewicht", "peso", "poids"},
     "transit": {"transit", "transits", "tokens", "token", "marking", "markings", "registers", "shift"},
 }
 # These may as well name variables or nodes.
@@ -137,7 +150,8 @@ def _find_columns(rows: list[Row], square: bool | None, options: Options) -> _Co
         if square and len(names) in (3, 4) and _role(names[2]) == "weight" and names[0] and not options.get("labels"):
             raise _ask("it may be an edge list.", names, range(len(names)), or_table=True)
         return None
-    if not all(map(holds_names, ends)):
+    is_mirrored = are_same_labels(names[1:], [row.first for row in body])
+    if is_mirrored or not (all(map(holds_names, ends)) or (is_clear and "weight" in map(_role, names))):
         rest = [name for j, name in enumerate(names) if j not in ends and name]
         names_amounts = all(_role(name) or (_AMOUNTS | _TIMES) & set(words_of(name)) for name in rest)
         only_first_has_words = holds_names(0) and not any(is_word(cell) for row in body for cell in row.cells[1:])

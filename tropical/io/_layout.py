@@ -31,14 +31,14 @@ class Layout(NamedTuple):
     header: Row | None
 
 
-def find_layout(rows: list[Row], square: bool, options: Options) -> Layout:
-    """`square` says that a matrix is expected."""
-    labels = options.get("labels")
+def find_layout(rows: list[Row], square: bool | None, options: Options) -> Layout:
+    """`square` says that a matrix is expected. With None it is laid out as one, but samples are possible."""
+    labels, certain, square = options.get("labels"), square, square is not False
     preamble, body = _split_off_preamble(rows)
     body = of_one_width(without_notes(body, preamble[-1:] + body[:1], square))
     width = used_width(body)
     header = None if labels in ("none", "rows") else _header_in_preamble(preamble, body, labels == "both")
-    if header is None and (labels in ("columns", "both") if labels else starts_with_header(filled(body), square)):
+    if header is None and (labels in ("columns", "both") if labels else starts_with_header(filled(body), certain)):
         header = filled(body)[0]
         body = body[body.index(header) + 1 :]
     if not filled(body):

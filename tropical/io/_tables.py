@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tropical.io._contents import Table
-from tropical.io._doubts import refuse_identifiers
+from tropical.io._doubts import names_rows, refuse_identifiers
 from tropical.io._labels import as_name, name_the_same
 from tropical.io._layout import Layout, find_layout
 from tropical.io._limits import check_shape
@@ -93,8 +93,9 @@ def read_table(rows: list[Row], delimiter: str, square: bool | None, options: Op
 
 
 def _read_table(rows: list[Row], kept: list[Row], delimiter: str, square: bool | None, options: Options) -> Table:
-    layout = find_layout(kept, square is not False, options)
-    is_square = len(layout.body) == len(layout.places)
+    layout = find_layout(kept, square, options)
+    has_identifier = not layout.row_labels and any(map(names_rows, layout.column_labels or ()))
+    is_square = len(layout.body) == len(layout.places) and not has_identifier
     is_matrix = square or (square is None and is_square and name_the_same(layout.row_labels, layout.column_labels))
     if square is None and not is_matrix:
         layout = find_layout(kept, False, options)

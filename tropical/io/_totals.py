@@ -45,11 +45,16 @@ def _without(count: int, places: Sequence[int]) -> np.ndarray:
     return ~np.isin(np.arange(count), places)
 
 
-def _ends_with_its_sum(values: np.ndarray) -> bool:
-    """By arithmetic alone, which needs enough numbers to rule out chance."""
-    enough = len(values) > 2 and np.count_nonzero(np.isfinite(values[-1]) & (values[-1] != 0)) > 1
-    has_parts = enough and ((np.isfinite(values[:-1]) & (values[:-1] != 0)).sum(0) > 1).sum() > 1
-    return bool(has_parts) and _adds_up(values, -1, _without(len(values), [len(values) - 1]), 1e-6, or_mean=False)
+def _unlabelled_sum(values: np.ndarray) -> list[int]:
+    """The last or the first row, if it is the sum of the others. There have to be enough numbers to rule out chance."""
+    if len(values) < 3:
+        return []
+    nonzero = np.isfinite(values) & (values != 0)
+    for row in (len(values) - 1, 0):
+        has_parts = (nonzero[row] & (nonzero.sum(0) > 2)).sum() > 1
+        if has_parts and _adds_up(values, row, _without(len(values), [row]), 1e-6, or_mean=False):
+            return [row]
+    return []
 
 
 def without_totals(table: Table, choice: str | None, is_matrix: bool, columns_are_chosen: bool) -> Table:
@@ -60,15 +65,15 @@ def without_totals(table: Table, choice: str | None, is_matrix: bool, columns_ar
     rows, columns = _labelled(table.rows), [] if columns_are_chosen else _labelled(table.columns)
     if is_matrix and height == width and not (table.rows and table.columns):  # one side's labels name both
         rows = columns = rows or columns
-    data_rows, data_columns = _without(height, rows), _without(width, columns)
+    is_labelled, data_rows, data_columns = bool(rows), _without(height, rows), _without(width, columns)
     doubtful = [i for i in rows[-99:] if not _adds_up(values, i, data_rows, _ROUNDING, True)]
     unlike = [j for j in columns[-99:] if not _adds_up(values.T, j, data_columns, _ROUNDING, True)]
     if not is_matrix:  # a variable may well be called "max" or "total cost"
         columns, unlike = [j for j in columns if j not in unlike], []
-    if not rows and not columns and _ends_with_its_sum(values):
-        both = height == width and _ends_with_its_sum(values.T)
-        if both or not is_matrix or height != width:
-            rows, doubtful, columns = [height - 1], [height - 1], [width - 1] * (both and is_matrix)
+    if not rows and not columns and (rows := _unlabelled_sum(values)) and is_matrix and height == width:
+        columns = _unlabelled_sum(values.T)
+        rows = rows if columns else []  # a square matrix has both totals, or neither
+    doubtful = doubtful if is_labelled else rows
     if not rows and not columns:
         return table
 

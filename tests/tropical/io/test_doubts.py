@@ -23,6 +23,7 @@ NO = -np.inf
         (",A,B,Total / A,1,5,9 / B,3,2,5 / Total,4,7,11", {"totals": "drop"}, [[1, 5], [3, 2]]),
         (",BP,Total / BP,1,5 / Total,3,2", {"totals": "keep"}, [[1, 5], [3, 2]]),
         ("1,5,6 / 3,2,5 / 4,7,11", {"totals": "drop"}, [[1, 5], [3, 2]]),
+        (",Toplam,A,B / Toplam,11,4,7 / A,6,1,5 / B,5,3,2", {"totals": "drop"}, [[1, 5], [3, 2]]),
         (",A,B / A,1,5 / B,3,2 / Max,3,5", {"totals": "drop"}, [[1, 5], [3, 2]]),
         ("A,B / 1,5 / 3,2 / Total,7", {"totals": "drop"}, [[1, 5], [3, 2]]),
         ("u,v,w / 1,2,5 / 2,3,4 / 3,1,6", {"labels": "columns"}, [[1, 2, 5], [2, 3, 4], [3, 1, 6]]),
@@ -54,6 +55,7 @@ def test_a_doubtful_matrix_names_the_option_that_settles_it(text, options, value
         ",A,B / A,1,5 / # checked twice / B,3,2 /  / Source: the timetable, 2024",
         ";A;B / A;1;5 / B;3;2 / ;; / All times are in minutes;;",
         "Times,,,, / ,,,A,B / ,,A,1,5 / ,,B,3,2",
+        "Station,101,102 / 101,1,5 / 102,3,2 / Total,4,7",
         "start,end / 1,5 / 3,2",
         ",source,sink / source,1,5 / sink,3,2",
         "1D+00|5 / 3|0.2d+1",
@@ -86,6 +88,7 @@ def table(header, first_cells, *more):
         (table("share,x,y", "5% 7% 2.5% 1%"), {"labels": "both"}),
         (table("price,x,y", "$5 $7 $2 $1"), {"labels": "both"}),
         (table("mass,x,y", "5kg 7kg 2kg 1kg"), {"labels": "both"}),
+        (table("z,x,y", "TRUE FALSE TRUE TRUE"), {"labels": "both"}),
         (table("z,x,y", "NA NA 3 n/a"), {"labels": "both"}),
         (table("sample,400,410", "a b c d"), {"labels": "both"}),
         (table("gene,100,250", "a b c d"), {"labels": "both"}),
@@ -118,6 +121,16 @@ def test_doubtful_samples_name_the_option_that_settles_them(text, options, squar
 def test_the_same_samples_as_people_write_them(text, columns, read):
     found = read(text, None)
     assert (found.values.tolist(), found.columns) == (SAMPLES, columns)
+
+
+def test_samples_that_happen_to_be_square(read):
+    assert read("country,2019,2020,2021 / A,1,2,3 / B,4,3,2", None).rows == ["A", "B"]
+    for text, option in [
+        ("region,1,2,3 / A,9,2,3 / B,4,3,7", "--labels"),
+        ("id,a,b / 1,1,5 / 2,4,2 / 4,2,2", "--drop id"),
+    ]:
+        with pytest.raises(ValueError, match=option):
+            read(text, None)
 
 
 def test_choosing_variables(read, tmp_path):

@@ -28,6 +28,7 @@ ARCS = "1,2,5 / 2,3,4 / 3,1,6"
         "Id,Source,Target,Type,Weight / 0,1,2,Directed,5 / 1,2,3,Directed,4 / 2,3,1,Directed,6",
         "# A ring of 3 / # FromNodeId\tToNodeId\tWeight / 1\t2\t5 / 2\t3\t4 / # the last / 3\t1\t6",
         "Ring, 2024,, / ,,, / source,target,weight, / 1,2,5, / ,,, / 2,3,4, / 3,1,6, / Total,,15,",
+        "source,target,weight,line / 1,2,5,1 / 2,3,4,1 / 3,1,6,2 / 1,2,1,1",
         f"u,v,w / {ARCS} / 1,2,3",
         f"node1,node2,x / {ARCS} / 1,3,-Inf",
     ],
