@@ -5,7 +5,7 @@ import os
 import pathlib
 import zipfile
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, TypeAlias, TypeVar, Unpack
+from typing import TYPE_CHECKING, TypeAlias, Unpack
 
 import charset_normalizer
 import jax
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 Source: TypeAlias = "str | os.PathLike[str] | DataFrame"
-Content = TypeVar("Content", bound=Table | Network)
 
 _NPY_MAGIC = b"\x93NUMPY"
 
@@ -107,22 +106,21 @@ def _read(source: Source, square: bool | None, options: Options) -> Table | Netw
             found = (_from_zip if magic.startswith(b"PK\3\4") else _from_text)(path, square, options)
         except csv.Error as error:
             raise ValueError(f"{error}.") from None
-    if isinstance(found, Network) or found.lines is not None:
-        return _checked(found)
+    if isinstance(found, Table):
+        found = found if found.lines else _chosen_from_array(found, options)
+        check_values(found)
+    return found
+
+
+def _chosen_from_array(table: Table, options: Options) -> Table:
     if options.get("edges"):
         raise ValueError(
             "--edges is for text, workbooks and frames. Save the arcs as CSV, or as a SciPy sparse matrix."
         )
-    if chooses and found.values.ndim == 2:
-        names = Numerals(found.values.shape[1])[:]
-        found = found._replace(columns=names).keeping(range(len(found.values)), chosen_variables(names, options))
-    return _checked(found)
-
-
-def _checked(found: Content) -> Content:
-    if isinstance(found, Table):
-        check_values(found)
-    return found
+    if not (options.get("columns") or options.get("drop")) or table.values.ndim > 2:
+        return table
+    names = Numerals(table.values.shape[1])[:]
+    return table._replace(columns=names).keeping(range(len(table.values)), chosen_variables(names, options))
 
 
 def _name(source: Source, options: Options) -> str | os.PathLike[str]:

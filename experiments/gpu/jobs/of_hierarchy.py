@@ -171,6 +171,9 @@ def _detection(h: types.SimpleNamespace, cut: Cut) -> Iterator[Job]:
     def photograph() -> np.ndarray:
         return (skimage.data.astronaut()[:side, 96 : 96 + side, 1] + uniform(512, 512)[:side, 96 : 96 + side]) / 256
 
+    def examples() -> list[np.ndarray]:
+        return [skimage.data.lfw_subset()[:100].astype(np.float32), crops(8, 300, 300)]
+
     def fitted(faces: np.ndarray, backgrounds: np.ndarray) -> Array:
         found = h.fit_detector(jax.random.key(0), np.asarray(faces), np.asarray(backgrounds), steps=steps)
         return h.log_odds(found, faces, "object").mean() > h.log_odds(found, crops(100, 25, 25), "object").mean()
@@ -197,7 +200,6 @@ def _detection(h: types.SimpleNamespace, cut: Cut) -> Iterator[Job]:
         1e-3,
         on_host=True,
     )
-    examples = lambda: [skimage.data.lfw_subset()[:100].astype(np.float32), crops(8, 300, 300)]  # noqa: E731
     yield Job(f"fit_detector, {steps} steps", fitted, examples, (), on_host=True)
 
 
