@@ -10,6 +10,8 @@ from numpy.testing import assert_array_equal
 import tropical
 from tropical.io import _arrays
 
+pytestmark = pytest.mark.slow  # they compile the solver for float64
+
 NO = -np.inf
 
 
@@ -25,7 +27,8 @@ def batch(tmp_path, monkeypatch):
 
 
 def loaded(path):
-    return pd.read_csv(path, float_precision="round_trip")
+    """With every digit, which pandas' own parser may not keep."""
+    return pd.read_csv(path, converters={"cycle_mean": float})
 
 
 def test_means_in_every_format(batch, command, tmp_path, x64):
@@ -33,6 +36,7 @@ def test_means_in_every_format(batch, command, tmp_path, x64):
         command("spectrum", tmp_path / "a.npy", "--means", "-o", tmp_path / f"out.{suffix}")
     means, table = tropical.cycle_mean(batch), loaded(tmp_path / "out.csv")
     listed = json.loads((tmp_path / "out.json").read_text(), parse_constant=pytest.fail)
+    assert pd.read_csv(tmp_path / "out.csv").dtypes.tolist() == [int, float]
     assert list(table) == list(listed[0]) == ["matrix", "cycle_mean"]
     assert table.matrix.tolist() == [x["matrix"] for x in listed] == list(range(1, 24)) and table.matrix.dtype == int
     for found in (
@@ -44,7 +48,6 @@ def test_means_in_every_format(batch, command, tmp_path, x64):
     assert command("spectrum", tmp_path / "a.npy", "--means").startswith("Matrix 1\nLargest cycle mean: ")
 
 
-@pytest.mark.slow
 def test_whole_spectra_in_every_format(batch, command, tmp_path, x64):
     for suffix in ("csv", "npz", "json"):
         command("spectrum", tmp_path / "a.npy", "-o", tmp_path / f"out.{suffix}")
@@ -69,7 +72,6 @@ def test_whole_spectra_in_every_format(batch, command, tmp_path, x64):
         assert_array_equal(np.array(entry["eigenvectors"], float), vectors[i, : count[i]])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("options", [[], ["--means"]])
 def test_several_files_of_several_kinds(options, command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
