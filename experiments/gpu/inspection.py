@@ -1,5 +1,6 @@
 """Compiles every job for a GPU that is not there, and refuses programs that would be wasteful or unrepeatable on it."""
 
+import importlib
 import os
 import pathlib
 import tempfile
@@ -38,6 +39,8 @@ def _compile(job: Job, device: jax.Device) -> Program:
 
 
 def inspect_jobs(jobs: Sequence[Job], chip: str) -> Iterator[Row]:
+    # This import tells Mosaic where nvdisasm is, in a variable that would not outlast the patch below.
+    importlib.import_module("jax.experimental.mosaic.gpu")
     device, known = absent_device(chip), set[str]()  # Mosaic compiles a kernel only once
     for job in jobs:
         with tempfile.TemporaryDirectory() as dumps, mock.patch.dict(os.environ, _DUMPS, MOSAIC_GPU_DUMP_TO=dumps):
