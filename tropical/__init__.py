@@ -1,16 +1,19 @@
 """Max-plus algebra in JAX. `a[i, j]` is the weight of the arc from i to j, and −∞ is no arc."""
 
 from tropical import internal
-from tropical._algebra.closure import plus, star
+from tropical._algebra.closure import minplus_star, plus, star
 from tropical._algebra.orbit import orbit
-from tropical._algebra.paths import Path, best_path
+from tropical._algebra.paths import Path, Paths, best_path, heaviest_paths
 from tropical._algebra.products import Product, matmul, matmul_with_argmax, matvec
-from tropical._algebra.residuation import residuate
+from tropical._algebra.residuation import left_divide, residuate, right_divide
 from tropical._algebra.semiring import add, identity, minplus_matmul, power
 from tropical._algebra.soft import soft_matmul
+from tropical._graphs.circuits import Circuit, critical_circuits
 from tropical._graphs.classes import Classes, classes
+from tropical._graphs.delays import Delays, propagate_delay, recovery_times
 from tropical._graphs.graph import Graph
 from tropical._graphs.ratios import CriticalArcs, critical_arcs, cycle_ratio, min_cycle_ratio
+from tropical._graphs.schedule import Schedule, schedule
 from tropical._learning.affinity import uncertainty_coefficients
 from tropical._learning.pca import Components, pca, project
 from tropical._spectral.critical import CriticalGraph, Eigenspace, critical_graph, cyclicity, eigenspace
@@ -23,22 +26,27 @@ __version__ = "0.3.0.dev0"
 
 __all__ = [
     "Bounds",
+    "Circuit",
     "Classes",
     "Components",
     "CriticalArcs",
     "CriticalGraph",
     "Cycle",
     "CycleTime",
+    "Delays",
     "Eigenpair",
     "Eigenspace",
     "Graph",
     "Path",
+    "Paths",
     "Product",
+    "Schedule",
     "Spectrum",
     "add",
     "best_path",
     "classes",
     "critical_arcs",
+    "critical_circuits",
     "critical_cycle",
     "critical_graph",
     "cycle_mean",
@@ -48,19 +56,26 @@ __all__ = [
     "eig",
     "eigenspace",
     "estimate_cycle_mean",
+    "heaviest_paths",
     "identity",
+    "left_divide",
     "matmul",
     "matmul_with_argmax",
     "matvec",
     "min_cycle_mean",
     "min_cycle_ratio",
     "minplus_matmul",
+    "minplus_star",
     "orbit",
     "pca",
     "plus",
     "power",
     "project",
+    "propagate_delay",
+    "recovery_times",
     "residuate",
+    "right_divide",
+    "schedule",
     "soft_matmul",
     "spectrum",
     "star",

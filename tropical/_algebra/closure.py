@@ -27,6 +27,7 @@ from tropical.internal import (
     as_tolerance,
     batched,
     check_implementation,
+    negated,
     with_tolerance,
 )
 
@@ -74,6 +75,11 @@ def _closure(a: Array, tolerance: Array | None, *, implementation: Implementatio
     return jnp.where(jnp.eye(len(a), dtype=bool), jnp.where((returns > 0) & (returns < jnp.inf), 0, returns), walks)
 
 
+@jax.jit(static_argnums=2)
+def _lightest_walks(a: Array, tolerance: Array | None, implementation: Implementation) -> Array:
+    return negated(_closure(-a, tolerance, implementation=implementation, strict=False))
+
+
 def star(
     a: ArrayLike, *, tolerance: ArrayLike | None = None, implementation: Implementation = "auto"
 ) -> Float[Array, "*batch n n"]:
@@ -119,3 +125,25 @@ def plus(
     a = as_square(a, answer=partial(plus, tolerance=tolerance, implementation=implementation))
     check_implementation(implementation)
     return _closure(a, as_tolerance(tolerance, a), implementation=implementation, strict=True)
+
+
+def minplus_star(
+    a: ArrayLike, *, tolerance: ArrayLike | None = None, implementation: Implementation = "auto"
+) -> Float[Array, "*batch n n"]:
+    """`−star(−a)`: the lightest path from i to j, perhaps empty. It is −∞ where a path can pass a negative cycle.
+
+    Args:
+        a: Weights (..., n, n), with +∞ for no arc.
+        tolerance: A cycle whose mean is at most this far below 0 counts as zero. A scalar, or one for each matrix.
+        implementation: "auto" uses the CPU kernels, "xla" plain JAX alone, and "mosaic" the GPU kernels too.
+
+    Example:
+        >>> tropical.minplus_star([[inf, 2, 9], [inf, inf, 3], [inf, inf, inf]])[0].tolist()
+        [0.0, 2.0, 5.0]
+
+    References:
+        R. W. Floyd, "Algorithm 97: Shortest path" (1962).
+    """
+    a = as_square(a, no_arc=jnp.inf, answer=partial(minplus_star, tolerance=tolerance, implementation=implementation))
+    check_implementation(implementation)
+    return _lightest_walks(a, as_tolerance(tolerance, a), implementation)

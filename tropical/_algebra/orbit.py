@@ -8,6 +8,8 @@ from jaxtyping import Float
 
 from tropical._algebra.products import matmul, matvec
 from tropical._algebra.semiring import add
+from tropical._graphs.graph import Graph, as_system, batch_shape, with_weights
+from tropical._graphs.steps import step_in_pairs
 from tropical.internal import (
     FAR,
     ArrayLike,
@@ -28,7 +30,7 @@ from tropical.internal import (
     promote,
     refuse,
 )
-from tropical.internal.wide import Wide, exact_sum
+from tropical.internal.wide import Wide, plus, widen
 
 # States are summed in plain floats while a step spans this many of their last places, and so errs by under 0.05%.
 _FEWEST_ULPS_IN_A_STEP = 1024
@@ -41,40 +43,46 @@ def _later(x: Wide, y: Wide) -> Wide:
     return Wide(jnp.where(wins, y.high, x.high), jnp.where(wins, y.low, x.low))
 
 
-def _delayed(x: Wide, delay: Array) -> Wide:
-    """x + delay. It is NaN, and so never later, where −∞ meets +∞."""
-    high, low = exact_sum(x.high, delay)
-    total, finite = exact_sum(high, low + x.low), jnp.isfinite(high)
-    return Wide(jnp.where(finite, total.high, high), jnp.where(finite, total.low, 0))
-
-
-def _states_without_drift(a: Array, start: Array, inputs: Array | None, steps: int) -> Array:
-    """Carries each state as a pair of floats, so that steps below its last digit still add up."""
-    columns = jnp.moveaxis(a.reshape((1,) * (start.ndim + 1 - a.ndim) + a.shape), -1, 0)
-    never = Wide(jnp.full_like(start, -jnp.inf), jnp.zeros_like(start))
+def _step_in_pairs(a: Array | Graph, x: Wide) -> Wide:
+    if isinstance(a, Graph):
+        return step_in_pairs(a, *x)
+    columns = jnp.moveaxis(a.reshape((1,) * (x.high.ndim + 1 - a.ndim) + a.shape), -1, 0)
+    entries = jax.tree.map(lambda part: jnp.moveaxis(part, -1, 0)[..., None], x)
 
     def include(latest: Wide, term: tuple[Wide, Array]) -> tuple[Wide, None]:
-        return _later(latest, _delayed(*term)), None
+        return _later(latest, plus(*term)), None  # NaN is never later
+
+    return lax.scan(include, widen(jnp.full_like(x.high, -jnp.inf)), (entries, columns))[0]
+
+
+def _states_without_drift(a: Array | Graph, start: Array, inputs: Array | None, steps: int) -> Array:
+    """Carries each state as a pair of floats, so that steps below its last digit still add up."""
 
     def advance(x: Wide, given: Array | None) -> tuple[Wide, Array]:
-        entries = jax.tree.map(lambda part: jnp.moveaxis(part, -1, 0)[..., None], x)
-        x = lax.scan(include, never, (entries, columns))[0]
-        x = x if given is None else _later(x, Wide(jnp.broadcast_to(given, start.shape), never.low))
+        x = _step_in_pairs(a, x)
+        x = x if given is None else _later(x, widen(jnp.broadcast_to(given, start.shape)))
         return x, x.high
 
-    return lax.scan(advance, Wide(start, never.low), inputs, length=steps)[1]
+    return lax.scan(advance, widen(start), inputs, length=steps)[1]
 
 
-def _outgrows_its_steps(a: Array, last: Array) -> Array:
+def _longest_delays(a: Array | Graph) -> Array:
+    """The largest weight in each row."""
+    if isinstance(a, Graph):
+        return matvec(a, np.zeros(a.n_nodes, np.float32))
+    return a.max(-1, initial=-jnp.inf)
+
+
+def _outgrows_its_steps(a: Array | Graph, last: Array) -> Array:
     eps = float(jnp.finfo(last.dtype).eps)
-    step, ulp = jnp.broadcast_arrays(jnp.abs(a.max(-1, initial=-jnp.inf)), eps * jnp.abs(last))
+    step, ulp = jnp.broadcast_arrays(jnp.abs(_longest_delays(a)).astype(last.dtype), eps * jnp.abs(last))
     # Beside a big-M state such as −1e30, even a pair of floats would lose the step.
     return anywhere((step < _FEWEST_ULPS_IN_A_STEP * ulp) & (step > eps * ulp))
 
 
 @jax.jit(static_argnums=(4, 5))
 def _orbit(
-    a: Array, start: Array, inputs: Array | None, b: Array | None, steps: int, implementation: Implementation
+    a: Array | Graph, start: Array, inputs: Array | None, b: Array | None, steps: int, implementation: Implementation
 ) -> Array:
     def advance(x: Array, given: Array | None) -> tuple[Array, Array]:
         x = matvec(a, x, implementation=implementation)
@@ -83,9 +91,11 @@ def _orbit(
 
     if inputs is not None and b is not None:
         inputs = matmul(inputs, b.swapaxes(-1, -2), implementation=implementation)
-    start, a, widened = promote(start, a, a if inputs is None else inputs)
+    delays = _longest_delays(a)[..., None, :]
+    start, delays, widened = promote(start, delays, delays if inputs is None else inputs)
+    a = a if isinstance(a, Graph) else a.astype(start.dtype)
     # Adding zeros gives the state the batch axes of the other operands, with their sharding.
-    for rows in (a, widened):
+    for rows in (delays, widened):
         start = jnp.add(*jnp.broadcast_arrays(start, jnp.zeros_like(rows).sum(-2)))
     inputs = None if inputs is None else jnp.moveaxis(widened, -2, 0)
     last, later = lax.scan(advance, start, inputs, length=steps)
@@ -127,17 +137,27 @@ def _loses_its_steps(states: np.ndarray, least_time: float) -> bool:
     return bool(((spoiled > 0) & (2 * spoiled >= moves.sum((-2, -1)))).any())
 
 
-def _nan_if_too_coarse(states: Array, a: Numbers, latest: np.ndarray) -> Array:
+def _nan_if_too_coarse(states: Array, a: Operand, latest: np.ndarray) -> Array:
     """A traced system cannot be run in float64, so its longest ordinary delay stands for its steps."""
-    longest = jnp.where(jnp.abs(a) < FAR, jnp.abs(a), 0).max((-2, -1), initial=0)
+    longest = jnp.where(jnp.abs(a.weights) < FAR, jnp.abs(a.weights), 0).max(tuple(range(-a.axes, 0)), initial=0)
     longest, ulp = jnp.broadcast_arrays(lax.stop_gradient(longest), np.spacing(latest.astype(np.float32)))
     spoiled = (longest * _SPOILED_STEP < ulp / 2) & (longest % ulp > 0)
     return states * jnp.broadcast_to(jnp.where(spoiled, jnp.nan, 1.0)[..., None, None], states.shape)
 
 
-def _check_shapes(a: Operand, start: Operand, inputs: Operand | None, b: Operand | None, steps: int) -> None:
-    check_square(a.weights, "a")
-    n = a.weights.shape[-1]
+def _as_system(a: ArrayLike | Graph) -> tuple[Operand, tuple[int, ...]]:
+    """The weights, and the shape of a state."""
+    if isinstance(a, Graph):
+        return as_system(a), (*batch_shape(a), a.n_nodes)
+    matrix = as_operand(a, "a", "n, n")
+    check_square(matrix.weights, "a")
+    return matrix, matrix.weights.shape[:-1]
+
+
+def _check_shapes(
+    state: tuple[int, ...], start: Operand, inputs: Operand | None, b: Operand | None, steps: int
+) -> None:
+    n = state[-1]
     if start.weights.shape[-1] != n:
         raise ValueError(f"start must have shape (..., {n}), got {start.weights.shape}.")
     if inputs is None and b is not None:
@@ -148,11 +168,11 @@ def _check_shapes(a: Operand, start: Operand, inputs: Operand | None, b: Operand
             raise ValueError(f"b must have shape (..., {n}, {shape[-1]}), got {b.weights.shape}.")
         if shape[-2] != steps or (b is None and shape[-1] != n):
             raise ValueError(f"inputs must have {steps} rows and, without b, {n} columns; got {shape}.")
-    check_batches(**{x.name: x.weights.shape[: -x.axes] for x in (a, start, inputs, b) if x is not None})
+    check_batches(a=state[:-1], **{x.name: x.weights.shape[: -x.axes] for x in (start, inputs, b) if x is not None})
 
 
 def orbit(
-    a: ArrayLike,
+    a: ArrayLike | Graph,
     start: ArrayLike,
     steps: int,
     *,
@@ -166,7 +186,7 @@ def orbit(
     `jax_enable_x64` if float32 is too coarse to show their steps.
 
     Args:
-        a: Weights (..., n, n), with −∞ for no arc.
+        a: Weights (..., n, n), with −∞ for no arc, or a `Graph` whose transit times are 1.
         start: x(0), of shape (..., n).
         steps: How many steps to take. It is static.
         inputs: (..., steps, p), if there are any.
@@ -181,14 +201,16 @@ def orbit(
         F. Baccelli, G. Cohen, G. Olsder and J.-P. Quadrat, "Synchronization and Linearity" (1992).
     """
     check_implementation(implementation)
-    matrix, first, steps = as_operand(a, "a", "n, n"), as_operand(start, "start", "n"), as_count(steps, "steps")
+    (matrix, state), first, steps = _as_system(a), as_operand(start, "start", "n"), as_count(steps, "steps")
     drive = None if inputs is None else as_operand(inputs, "inputs", "steps, p")
     coupling = None if b is None else as_operand(b, "b", "n, p")
-    _check_shapes(matrix, first, drive, coupling, steps)
+    _check_shapes(state, first, drive, coupling, steps)
     operands = [x for x in (matrix, first, drive, coupling) if x is not None]
 
-    def run(a: Numbers, start: Numbers, inputs: Numbers | None = None, b: Numbers | None = None) -> Array:
-        return _orbit(a, start, inputs, b, steps, implementation)
+    def run(weights: Numbers, start: Numbers, inputs: Numbers | None = None, b: Numbers | None = None) -> Array:
+        return _orbit(
+            with_weights(a, weights) if isinstance(a, Graph) else weights, start, inputs, b, steps, implementation
+        )
 
     weights = as_terms(*operands)
     coarse = {x.name: latest for x in operands[1:] if (latest := _coarse_times(x, matrix)) is not None}
@@ -199,5 +221,5 @@ def orbit(
         return jnp.asarray(exact.astype(np.float32))
     states = run(*weights)
     for latest in coarse.values():
-        states = _nan_if_too_coarse(states, weights[0], latest)
+        states = _nan_if_too_coarse(states, matrix, latest)
     return states

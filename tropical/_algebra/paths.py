@@ -1,7 +1,8 @@
-"""The nodes of a heaviest path."""
+"""Heaviest paths: between pairs of nodes, and from chosen sources to all nodes."""
 
 import functools
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -9,20 +10,23 @@ from jax import Array, lax
 from jaxtyping import Float, Int
 
 from tropical._algebra.closure import star
-from tropical._algebra.products import matmul_with_argmax
-from tropical._algebra.walks import SAFE_DISCOUNT
-from tropical._policies.policy import chosen_weights
+from tropical._algebra.hops import next_hops
+from tropical._graphs.batches import checked_call, each_graph, graph_tolerance
+from tropical._graphs.graph import Graph, batch_shape
+from tropical._graphs.paths import paths_to
+from tropical._policies.arcs import ListedArcs
 from tropical.internal import (
     ArrayLike,
     Implementation,
+    anywhere,
     as_nodes,
     as_square,
     as_tolerance,
     batched,
+    by_problem,
     check_batches,
     check_implementation,
     repeat,
-    select,
 )
 
 
@@ -34,59 +38,148 @@ class Path(NamedTuple):
     length: Int[Array, "*batch"]
 
 
-class _Tree(NamedTuple):
-    loss: Array  # of each node's path so far, against its best path
-    hop: Array
+class Paths(NamedTuple):
+    """For each node, the weight of its best path, and the node before it there: −1 at the source, or without one."""
+
+    weights: Float[Array, "*batch n"]
+    predecessors: Int[Array, "*batch n"]
 
 
-def _next_hops(a: Array, to_target: Array, target: Array, implementation: Implementation) -> Array:
-    """A tree of best paths. Taking any best arc at each node could circle a cycle of weight zero for ever."""
-    usable = jnp.isfinite(to_target)
-    # Without the discount, a detour over huge weights that cancel would look as good as any path.
-    discount = SAFE_DISCOUNT * float(jnp.finfo(a.dtype).eps) * jnp.maximum(a, 0)
-    loss = jnp.minimum((a + to_target[None, :] - to_target[:, None]) - discount, 0)
-    loss = jnp.where(usable[:, None] & usable[None, :], loss, -jnp.inf)
-
-    def relax(_: Array, tree: _Tree) -> tuple[_Tree, Array]:
-        offer, via = (x[:, 0] for x in matmul_with_argmax(loss, tree.loss[:, None], implementation=implementation))
-        better = offer > tree.loss
-        return select(better, _Tree(offer, via), tree), better.any()
-
-    is_target = jnp.arange(len(a), dtype=jnp.int32) == target
-    start = jnp.where(is_target, jnp.zeros_like(to_target), -jnp.inf)
-    return repeat(relax, _Tree(start, jnp.full_like(start, -1, jnp.int32)), (start == 0).any(), len(a)).hop
+Result = TypeVar("Result", Path, Paths)
 
 
-@batched(2, 2, 0, 0)
-def _path(a: Array, closure: Array, source: Array, target: Array, *, implementation: Implementation) -> Path:
+def _walk(hop: Callable[[Array], Array], first: Array, n: int) -> Array:
+    """The nodes from `first` on, until a hop gives −1, padded with −1."""
+
+    def advance(step: Array, state: tuple[Array, Array]) -> tuple[tuple[Array, Array], Array]:
+        nodes, node = state
+        following = jnp.where(node < 0, -1, hop(node))
+        return (lax.dynamic_update_index_in_dim(nodes, node, step, 0), following), anywhere(following >= 0)
+
+    return repeat(advance, (jnp.full_like(first, -1, shape=n), first), jnp.array(True), n)[0]
+
+
+def _as_path(best: Array, nodes: Array, weights: Array) -> Path:
+    """`weights` has that of the arc out of each of `nodes`."""
+    length = (nodes >= 0).sum(dtype=jnp.int32)
+    total = jnp.where(jnp.arange(len(nodes), dtype=jnp.int32) + 1 < length, weights, 0).sum()
+    return Path(jnp.where(jnp.isfinite(best), total, lax.stop_gradient(best)), nodes, length)
+
+
+def _is_node(node: Array, n: int) -> Array:
+    return (node >= 0) & (node < n)
+
+
+@batched(2, 2, 1, 1, copy=False)
+def _paths_of_matrix(
+    a: Array, closure: Array, sources: Array, targets: Array, *, implementation: Implementation
+) -> Path:
     n = len(a)
-    in_range = (jnp.minimum(source, target) >= 0) & (jnp.maximum(source, target) < n)
-    weight = jnp.where(in_range, closure[source, target], jnp.nan)
-    hop = _next_hops(lax.stop_gradient(a), closure[:, target], target, implementation)
-    first = jnp.where(jnp.isfinite(weight), source, -1)
-    _, nodes = lax.scan(lambda node, _: (jnp.where(node < 0, -1, hop[node]), node), first, length=n)
-    total = jnp.where(nodes >= 0, chosen_weights(a, hop)[nodes], 0).sum()
-    return Path(jnp.where(jnp.isfinite(weight), total, weight), nodes, (nodes >= 0).sum(dtype=jnp.int32))
+    nodes = jnp.arange(min(n, len(targets)), dtype=jnp.int32)
+    ends, rows = (targets, nodes) if len(targets) < n else (nodes, targets)
+    hops = next_hops(lax.stop_gradient(a), closure.T[ends], ends, implementation)
+
+    def one_path(source: Array, target: Array, row: Array) -> Path:
+        best = jnp.where(_is_node(source, n) & _is_node(target, n), closure[source, target], jnp.nan)
+        nodes = _walk(lambda node: hops[row, node], jnp.where(jnp.isfinite(best), source, -1), n)
+        return _as_path(best, nodes, a[nodes, jnp.roll(nodes, -1)])
+
+    return jax.vmap(one_path)(*jnp.broadcast_arrays(sources, targets, rows))
 
 
-@jax.jit(static_argnums=4)
-def _paths(a: Array, source: Array, target: Array, tolerance: Array | None, implementation: Implementation) -> Path:
+@jax.jit(static_argnames="implementation")
+def _best_in_matrix(
+    a: Array, source: Array, target: Array, tolerance: Array | None, implementation: Implementation
+) -> Path:
     closure = star(lax.stop_gradient(a), tolerance=tolerance, implementation=implementation)
-    return _path(a, closure, source, target, implementation=implementation)
+    paths = functools.partial(_paths_of_matrix, a, closure, implementation=implementation)
+    return by_problem(paths, closure.shape[:-2], source, target)
+
+
+@each_graph(0, 0, 0)
+def _path_of_graph(
+    arcs: ListedArcs, source: Array, target: Array, tolerance: Array | None, *, backwards: bool, implementation: str
+) -> Path:
+    n = arcs.n_nodes
+    arcs, first, end = (arcs.reversed(), target, source) if backwards else (arcs, source, target)
+    to_end, choice = paths_to(arcs._replace(weight=lax.stop_gradient(arcs.weight)), end, tolerance, implementation)
+    best, hop = jnp.where(_is_node(first, n), to_end[first], jnp.nan), jnp.where(choice < 0, -1, arcs.target[choice])
+    nodes = _walk(lambda node: hop[node], jnp.where(jnp.isfinite(best), first, -1), n)
+    path = _as_path(best, nodes, arcs.weight[choice][nodes])
+    return path._replace(nodes=nodes[path.length - 1 - jnp.arange(n, dtype=jnp.int32)]) if backwards else path
+
+
+@jax.jit(static_argnames="implementation")
+def _best_in_graph(graph: Graph, source: Array, target: Array, tolerance: Array | None, implementation: str) -> Path:
+    """It grows a tree for each source or for each target, whichever are fewer."""
+    backwards = source.size < target.size
+    return _path_of_graph(graph, source, target, tolerance, backwards=backwards, implementation=implementation)
+
+
+@batched(2, 2, 1, copy=False)
+def _trees_of_matrix(a: Array, closure: Array, sources: Array, *, implementation: Implementation) -> Paths:
+    weights = jnp.where(_is_node(sources, len(a))[:, None], closure[sources], jnp.nan)
+    return Paths(weights, next_hops(*lax.stop_gradient((a.T, weights)), sources, implementation))
+
+
+@jax.jit(static_argnames="implementation")
+def _from_in_matrix(a: Array, source: Array | None, tolerance: Array | None, implementation: Implementation) -> Paths:
+    closure = star(a, tolerance=tolerance, implementation=implementation)
+    trees = functools.partial(_trees_of_matrix, a, closure, implementation=implementation)
+    if source is None:
+        return trees(jnp.arange(a.shape[-1], dtype=jnp.int32))
+    return by_problem(trees, closure.shape[:-2], source)
+
+
+@each_graph(0, 0)
+def _tree_of_graph(arcs: ListedArcs, source: Array, tolerance: Array | None, *, implementation: str) -> Paths:
+    weights, choice = paths_to(arcs.reversed(), source, tolerance, implementation)
+    return Paths(weights, jnp.where(choice < 0, -1, arcs.source[choice]))
+
+
+@jax.jit(static_argnames="implementation")
+def _from_in_graph(graph: Graph, source: Array, tolerance: Array | None, implementation: str) -> Paths:
+    return _tree_of_graph(graph, source, tolerance, implementation=implementation)
+
+
+def _checked(
+    of_matrix: Callable[..., Result],
+    of_graph: Callable[..., Result],
+    a: ArrayLike | Graph,
+    tolerance: ArrayLike | None,
+    implementation: Implementation,
+    **given: ArrayLike | None,
+) -> Result:
+    """`given` are arguments that hold nodes."""
+    check_implementation(implementation)
+    if isinstance(a, Graph):
+        n, batch, tolerance = a.n_nodes, batch_shape(a), graph_tolerance(tolerance, a)
+    else:
+        again: Callable[..., Result] = functools.partial(_checked, of_matrix, of_graph)
+        answer = functools.partial(again, tolerance=tolerance, implementation=implementation, **given)
+        a = as_square(a, allow_empty=False, answer=answer)
+        n, batch, tolerance = a.shape[-1], a.shape[:-2], as_tolerance(tolerance, a)
+    nodes = {name: None if x is None else as_nodes(x, name, n) for name, x in given.items()}
+    check_batches(a=batch, **{name: x.shape for name, x in nodes.items() if x is not None})
+    if isinstance(a, Graph):
+        return checked_call(of_graph, a, implementation, tolerance=tolerance, **nodes)
+    return of_matrix(a, tolerance=tolerance, implementation=implementation, **nodes)
 
 
 def best_path(
-    a: ArrayLike,
+    a: ArrayLike | Graph,
     source: ArrayLike,
     target: ArrayLike,
     *,
     tolerance: ArrayLike | None = None,
     implementation: Implementation = "auto",
 ) -> Path:
-    """A path without repeated nodes that attains `star(a)[source, target]`. It costs O(n²) per arc, after one `star`.
+    """A path without repeated nodes that attains `star(a)[source, target]`.
+
+    All pairs of one matrix share one `star` and one product. On a `Graph`, transit times play no part.
 
     Args:
-        a: Weights (..., n, n), with −∞ for no arc.
+        a: Weights (..., n, n), with −∞ for no arc, or a `Graph`.
         source: The first node. It broadcasts against the batch axes of `a`.
         target: The last node, likewise.
         tolerance: As for `star`.
@@ -97,11 +190,35 @@ def best_path(
         >>> float(path.weight), path.nodes.tolist()
         (5.0, [0, 1, 2])
     """
-    check_implementation(implementation)
-    answer = functools.partial(
-        best_path, source=source, target=target, tolerance=tolerance, implementation=implementation
-    )
-    a = as_square(a, allow_empty=False, answer=answer)
-    source, target = as_nodes(source, "source", a.shape[-1]), as_nodes(target, "target", a.shape[-1])
-    check_batches(a=a.shape[:-2], source=source.shape, target=target.shape)
-    return _paths(a, source, target, as_tolerance(tolerance, a), implementation)
+    if source is None or target is None:
+        raise TypeError("best_path needs a source and a target. For all nodes, use heaviest_paths.")
+    return _checked(_best_in_matrix, _best_in_graph, a, tolerance, implementation, source=source, target=target)
+
+
+def heaviest_paths(
+    a: ArrayLike | Graph,
+    source: ArrayLike | None = None,
+    *,
+    tolerance: ArrayLike | None = None,
+    implementation: Implementation = "auto",
+) -> Paths:
+    """The row `star(a)[source]`, and a tree of paths that attain it. On a `Graph`, transit times play no part.
+
+    Args:
+        a: Weights (..., n, n), with −∞ for no arc, or a `Graph`.
+        source: The first node. It broadcasts against the batch axes of `a`. For a matrix the default is all nodes,
+            which gives (..., n, n) with a row for each.
+        tolerance: As for `star`.
+        implementation: "auto" uses the CPU kernels, "xla" plain JAX alone, and "mosaic" the GPU kernels too.
+
+    Example:
+        >>> found = tropical.heaviest_paths(tropical.Graph([0, 0, 1], [1, 2, 2], weight=[2, 1, 3]), 0)
+        >>> found.weights.tolist(), found.predecessors.tolist()
+        ([0.0, 2.0, 5.0], [-1, 0, 1])
+
+    References:
+        R. Bellman, "On a routing problem" (1958).
+    """
+    if source is None and isinstance(a, Graph):
+        raise TypeError("All pairs of a Graph would fill a matrix. Pass the sources, such as np.arange(a.n_nodes).")
+    return _checked(_from_in_matrix, _from_in_graph, a, tolerance, implementation, source=source)

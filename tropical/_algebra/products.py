@@ -9,6 +9,8 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from tropical._algebra.product import multiply
+from tropical._graphs.graph import Graph, as_system, batch_shape
+from tropical._graphs.steps import step
 from tropical.internal import (
     ArrayLike,
     Implementation,
@@ -85,11 +87,11 @@ def matmul_with_argmax(a: ArrayLike, b: ArrayLike, *, implementation: Implementa
     return Product(*multiply(a, b, True, implementation))
 
 
-def matvec(a: ArrayLike, x: ArrayLike, *, implementation: Implementation = "auto") -> Float[Array, "*batch m"]:
+def matvec(a: ArrayLike | Graph, x: ArrayLike, *, implementation: Implementation = "auto") -> Float[Array, "*batch m"]:
     """The product of (..., m, n) and a vector (..., n): `y[i] = max_j a[i, j] + x[j]`.
 
     Args:
-        a: The matrix, (..., m, n).
+        a: The matrix, (..., m, n), or a `Graph` whose transit times are 1.
         x: The vector, (..., n).
         implementation: "auto" uses the CPU kernels, "xla" plain JAX alone, and "mosaic" the GPU kernels too.
 
@@ -98,6 +100,12 @@ def matvec(a: ArrayLike, x: ArrayLike, *, implementation: Implementation = "auto
         [3.0, 3.0]
     """
     check_implementation(implementation)
+    if isinstance(a, Graph):
+        _, x = as_terms(as_system(a), as_operand(x, "x", "n"))
+        if x.shape[-1] != a.n_nodes:
+            raise ValueError(f"x must have shape (..., {a.n_nodes}), with an entry for each node; got {x.shape}.")
+        check_batches(a=batch_shape(a), x=x.shape[:-1])
+        return step(a, x)
     operands = as_operand(a, "a", "m, n"), as_operand(x, "x", "n")
     a, x = operands[0].weights, operands[1].weights
     if a.shape[-1] != x.shape[-1]:

@@ -1,7 +1,8 @@
 """A graph as a list of arcs, and its conversions."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import jax
@@ -12,6 +13,7 @@ from jax import Array
 from tropical.internal import (
     ArrayLike,
     Numbers,
+    Operand,
     as_count,
     as_nodes,
     as_operand,
@@ -178,7 +180,33 @@ def _refuse_transit_times(graph: Graph) -> None:
         )
 
 
-def check_rounded_weights(graph: Graph, no_arc: float, answer: Callable[[Graph], object]) -> None:
+def as_system(graph: Graph) -> Operand:
+    """The weights of a graph that stands for the matrix of x ← a ⊗ x."""
+    check_graph(graph)
+    if not is_traced(graph.weight, graph.transit) and graph.has_transit_times():
+        raise ValueError(
+            "A step of x ← a ⊗ x needs transit times of 1, and this graph has others. See schedule and propagate_delay."
+        )
+    return as_operand(graph.__dict__.get("_unrounded_weight", graph.weight), "a", "arcs")
+
+
+def check_graph(graph: Graph, allow_empty: bool = False) -> None:
+    if not isinstance(graph, Graph):
+        raise TypeError(f"Expected a Graph, got {type(graph).__name__}. See Graph.from_dense and Graph.from_scipy.")
+    if graph.n_nodes == 0 and not allow_empty:
+        raise ValueError("The graph must have at least one node.")
+
+
+def batch_shape(graph: Graph) -> tuple[int, ...]:
+    return np.broadcast_shapes(*(x.shape[:-1] for x in jax.tree.leaves(graph)))
+
+
+def with_weights(graph: Graph, weight: Numbers) -> Graph:
+    """Without the checks, which the graph has passed."""
+    return Graph.tree_unflatten(graph.n_nodes, (graph.source, graph.target, jnp.asarray(weight), graph.transit))
+
+
+def check_rounded_weights(graph: Graph, no_arc: float, answer: functools.partial) -> None:
     """Refuses a graph whose `answer` was destroyed when its weights were rounded to float32."""
     given = graph.__dict__.get("_unrounded_weight")
     if given is None:
@@ -186,11 +214,11 @@ def check_rounded_weights(graph: Graph, no_arc: float, answer: Callable[[Graph],
     shape = np.broadcast_shapes(*(x.shape for x in jax.tree.leaves(graph)))
     operand = as_operand(np.broadcast_to(given, shape), "weight", "arcs", (no_arc,))
 
-    def of_weights(weight: np.ndarray) -> object:
-        return answer(Graph(graph.source, graph.target, weight, graph.transit, graph.n_nodes))
+    def of_weights(weight: np.ndarray, **options: object) -> object:
+        return answer.func(Graph(graph.source, graph.target, weight, graph.transit, graph.n_nodes), **options)
 
     if not is_traced(graph):
-        check_answer(operand, no_arc, of_weights)
+        check_answer(operand, no_arc, functools.partial(of_weights, **answer.keywords))
 
 
 def _stores_zeros(matrix: "sparray | spmatrix") -> bool:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
 
-from tropical._graphs.graph import Graph, check_rounded_weights
+from tropical._graphs.graph import Graph, batch_shape, check_graph, check_rounded_weights
 from tropical._graphs.max_ratio import max_ratio
 from tropical.internal import Implementation, as_nodes, check_implementation, negate_arcs, promote
 
@@ -27,20 +27,19 @@ def _critical_arcs(graph: Graph, minimum: bool, ratio_only: bool, implementation
     if minimum:
         weight = negate_arcs(weight)
     if weight.shape[-1] == 0 or graph.n_nodes == 0:
-        batch = jnp.broadcast_shapes(*(x.shape[:-1] for x in jax.tree.leaves(graph)))
+        batch = batch_shape(graph)
         # Without nodes, any arc is out of range.
         ratio = jnp.full(batch, jnp.nan if weight.shape[-1] else -jnp.inf, weight.dtype)
         arcs = jnp.full((*batch, graph.n_nodes), -1, jnp.int32)
     else:
         ends = as_nodes(graph.source, "source", graph.n_nodes), as_nodes(graph.target, "target", graph.n_nodes)
-        ratio, arcs = max_ratio(*ends, weight, transit, graph.n_nodes, ratio_only, implementation)
+        ratio, _, arcs = max_ratio(*ends, weight, transit, graph.n_nodes, ratio_only, implementation)
     return CriticalArcs(-ratio if minimum else ratio, arcs, (arcs >= 0).sum(-1, dtype=jnp.int32))
 
 
 def _checked(graph: Graph, minimum: bool, ratio_only: bool, implementation: str) -> CriticalArcs:
     check_implementation(implementation)
-    if not isinstance(graph, Graph):
-        raise TypeError(f"Expected a Graph, got {type(graph).__name__}. See Graph.from_dense and Graph.from_scipy.")
+    check_graph(graph, allow_empty=True)
     answer = functools.partial(_critical_arcs, minimum=minimum, ratio_only=ratio_only, implementation=implementation)
     check_rounded_weights(graph, jnp.inf if minimum else -jnp.inf, answer)
     return answer(graph)

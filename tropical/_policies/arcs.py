@@ -66,6 +66,24 @@ class ListedArcs(NamedTuple):
         weight, transit = (jnp.where(choice < 0, 0, x[choice]) for x in (self.weight, self.transit))
         return policy.successors(target), weight, transit
 
+    def reversed(self) -> "ListedArcs":
+        return self._replace(source=self.target, target=self.source)
+
+    def only(self, kept: Array) -> "ListedArcs":
+        return self._replace(weight=jnp.where(kept, self.weight, -jnp.inf))
+
+    def unweighted(self) -> "ListedArcs":
+        """The same arcs, each of weight 0."""
+        return self._replace(weight=jnp.where(self.weight == -jnp.inf, -jnp.inf, jnp.zeros_like(self.weight)))
+
+    def are_in_range(self) -> Array:
+        lower, higher = jnp.minimum(self.source, self.target), jnp.maximum(self.source, self.target)
+        return ((lower >= 0) & (higher < self.n_nodes) & (self.transit >= 0)).all()
+
+    def are_valid(self) -> Array:
+        """For the solvers, which take neither NaN nor +∞."""
+        return self.are_in_range() & ((self.weight < jnp.inf) & (self.transit < jnp.inf)).all()
+
 
 Arcs = MatrixArcs | ListedArcs
 

@@ -59,7 +59,8 @@ def _improve(arcs: Arcs, choice: Array, value: policy.Value) -> Array:
     """Each node takes the arc to the best rate, and among those the best bias, if that is really better."""
     best, allowed = _best_rates(arcs, value.rate)
     gains = jnp.where(allowed, sure_gains(arcs, value._replace(rate=best)), -jnp.inf)
-    return jnp.where(wide.greater(best, value.rate) | (arcs.best(gains) > 0), arcs.choose(gains), choice)
+    is_better = wide.greater(best, value.rate) | ((arcs.best(gains) > 0) & (value.rate.high < jnp.inf))
+    return jnp.where(is_better, arcs.choose(gains), choice)
 
 
 def _changes(arcs: Arcs, choice: Array, value: policy.Value, switched: Array) -> Changes:
@@ -97,7 +98,10 @@ class _Descent(NamedTuple):
 
 
 def optimal_policy(arcs: Arcs, start: Array) -> Outcome:
-    """For arcs of unit transit. Nodes whose choice in `start` is −1 begin with their heaviest arc."""
+    """Nodes whose choice in `start` is −1 begin with their heaviest arc.
+
+    A positive cycle without transit is found only by the nodes that also reach a cycle with some.
+    """
     finest = smallest_magnitude(arcs.weight)
 
     def solve_at_one_scale(state: _Descent) -> _Descent:

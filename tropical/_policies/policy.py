@@ -40,7 +40,7 @@ def chosen_weights(a: Array, choice: Array) -> Array:
     return jnp.where(choice < 0, 0, jnp.take_along_axis(a, successors(choice)[:, None], 1)[:, 0])
 
 
-def _fold_ahead(successor: Array, values: T, combine: Callable[[T, T], T]) -> tuple[Array, T]:
+def fold_ahead(successor: Array, values: T, combine: Callable[[T, T], T]) -> tuple[Array, T]:
     """Combines the values of at least n nodes ahead. Also returns the node that follows them, which is on a cycle."""
 
     def double(state: tuple[Array, T], _: None) -> tuple[tuple[Array, T], None]:
@@ -51,7 +51,7 @@ def _fold_ahead(successor: Array, values: T, combine: Callable[[T, T], T]) -> tu
 
 
 def roots(successor: Array) -> Array:
-    far, lowest = _fold_ahead(successor, jnp.arange(len(successor), dtype=jnp.int32) + 0 * successor, jnp.minimum)
+    far, lowest = fold_ahead(successor, jnp.arange(len(successor), dtype=jnp.int32) + 0 * successor, jnp.minimum)
     return lowest[far]
 
 
@@ -64,7 +64,7 @@ def sums_to_root(successor: Array, at_root: Array, values: T, add: Callable[[T, 
     off_root = jax.tree.map(
         lambda x: jnp.where(jnp.expand_dims(at_root, range(1, x.ndim)), jnp.zeros_like(x), x), values
     )
-    return _fold_ahead(successors(jnp.where(at_root, -1, successor)), off_root, add)[1]
+    return fold_ahead(successors(jnp.where(at_root, -1, successor)), off_root, add)[1]
 
 
 def _sums(successor: Array, root: Array, values: T, add: Callable[[T, T], T]) -> tuple[T, T]:
@@ -145,10 +145,23 @@ def _at_fixed_choices_jvp(
     return found, change(change_of_a, choice, lax.stop_gradient(found))
 
 
+def with_derivative_of(formula: Array, value: Array) -> Array:
+    """`value`, with the derivative of a rougher `formula` for it. That is 0 where the value is not finite."""
+
+    def where_finite(change: Array, _: Array, value: Array) -> Array:
+        return jnp.where(jnp.isfinite(value), change, 0)
+
+    return at_fixed_choices(where_finite, formula, jnp.int32(0), lax.stop_gradient(value))
+
+
+def on_cycles(successor: Array) -> Array:
+    far, _ = fold_ahead(successor, (), lambda x, y: ())
+    return jnp.zeros_like(successor, bool).at[far].set(True)
+
+
 def cycle_positions(successor: Array, node: Array) -> Array:
     """For the cycle that `node` leads to, the steps from its root to each of its nodes. Other nodes get −1."""
     root = roots(successor)
-    far, _ = _fold_ahead(successor, (), lambda x, y: ())
-    on_cycle = jnp.zeros_like(root, bool).at[far].set(True) & (root == root[node])
+    on_cycle = on_cycles(successor) & (root == root[node])
     steps, length = _sums(successor, root, jnp.ones_like(root), operator.add)
     return jnp.where(on_cycle, (length - steps) % length, -1)

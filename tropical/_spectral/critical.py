@@ -10,8 +10,11 @@ from jax.typing import DTypeLike
 from jaxtyping import Bool, Float, Int
 
 from tropical._algebra.walks import careful_walks, change_of_walks
+from tropical._graphs.batches import checked_call, graph_tolerance
 from tropical._graphs.classes import number_classes
-from tropical._policies.policy import at_fixed_choices
+from tropical._graphs.critical import critical_graph_of_graph
+from tropical._graphs.graph import Graph
+from tropical._policies.policy import at_fixed_choices, with_derivative_of
 from tropical._policies.solver import NO_CHOICE, Solution, solve
 from tropical._spectral.bias import Bias, is_blurred, sharpen
 from tropical._spectral.cycles import mean_of
@@ -37,7 +40,7 @@ class CriticalGraph(NamedTuple):
     """The arcs on cycles of the largest mean. `labels` numbers its `count` components, and is −1 at other nodes."""
 
     mean: Float[Array, "*batch"]
-    arcs: Bool[Array, "*batch n n"]
+    arcs: Bool[Array, "..."]  # (..., n, n), or (..., arcs) for a graph
     labels: Int[Array, "*batch n"]
     count: Int[Array, "*batch"]  # type: ignore[assignment]
 
@@ -140,14 +143,13 @@ def _paths_to_leaders(a: Array, graph: CriticalGraph, solution: Solution, implem
     rows = lax.while_loop(
         lambda work: work.waiting.any(), sharpen_one, _Rows(rows, blurred & (nodes < graph.count))
     ).rows
-    return at_fixed_choices(
-        lambda change, _, rows: jnp.where(jnp.isfinite(rows), change, 0), paths - tops, leader, rows
-    )
+    return with_derivative_of(paths - tops, rows)
 
 
-@jax.jit(static_argnames="implementation")
+@jax.jit(static_argnames=("left", "implementation"))
 @batched(2, 0)
-def _eigenspace(a: Array, tolerance: Array | None, *, implementation: Implementation) -> Eigenspace:
+def _eigenspace(a: Array, tolerance: Array | None, *, left: bool, implementation: Implementation) -> Eigenspace:
+    a = a.T if left else a
     graph, solution = _analyse(a, tolerance, implementation)
     rows = jnp.arange(len(a), dtype=jnp.int32)[:, None]
     only = jnp.broadcast_to(eigenpair_of(a, solution, implementation).vector, a.shape)
@@ -164,15 +166,16 @@ def _eigenspace(a: Array, tolerance: Array | None, *, implementation: Implementa
 
 
 def critical_graph(
-    a: ArrayLike, *, tolerance: ArrayLike | None = None, implementation: Implementation = "auto"
+    a: ArrayLike | Graph, *, tolerance: ArrayLike | None = None, implementation: Implementation = "auto"
 ) -> CriticalGraph:
     """Every arc that lies on a cycle of the largest mean λ, in O(n³ log n).
 
     For an eigenvector v, those are the arcs with `a[i, j] + v[j] = λ + v[i]` that close a cycle of such arcs. A cycle
-    may fall short by the rounding of its own weights.
+    may fall short by the rounding of its own weights. For a `Graph`, λ is `cycle_ratio(a)`, `.arcs` has an entry for
+    each arc, and the time follows their number.
 
     Args:
-        a: Weights (..., n, n), with −∞ for no arc.
+        a: Weights (..., n, n), with −∞ for no arc, or a `Graph`.
         tolerance: How far an arc may fall short, beyond rounding. A scalar, or one for each matrix.
         implementation: "auto" uses the CPU kernels, "xla" plain JAX alone, and "mosaic" the GPU kernels too.
 
@@ -183,6 +186,9 @@ def critical_graph(
     References:
         F. Baccelli, G. Cohen, G. Olsder and J.-P. Quadrat, "Synchronization and Linearity" (1992).
     """
+    if isinstance(a, Graph):
+        tolerance = graph_tolerance(tolerance, a)
+        return CriticalGraph(*checked_call(critical_graph_of_graph, a, implementation, tolerance=tolerance))
     a = as_square(
         a, allow_empty=False, answer=partial(critical_graph, tolerance=tolerance, implementation=implementation)
     )
@@ -216,12 +222,13 @@ def cyclicity(
 
 
 def eigenspace(
-    a: ArrayLike, *, tolerance: ArrayLike | None = None, implementation: Implementation = "auto"
+    a: ArrayLike, *, left: bool = False, tolerance: ArrayLike | None = None, implementation: Implementation = "auto"
 ) -> Eigenspace:
     """A basis of the largest eigenvalue's eigenvectors: a column of (a − λ)* for each component of the critical graph.
 
     Args:
         a: Weights (..., n, n), with −∞ for no arc.
+        left: Whether to give left eigenvectors, which are rows of (a − λ)*.
         tolerance: How far an arc may fall short, beyond rounding. A scalar, or one for each matrix.
         implementation: "auto" uses the CPU kernels, "xla" plain JAX alone, and "mosaic" the GPU kernels too.
 
@@ -233,6 +240,8 @@ def eigenspace(
     References:
         F. Baccelli, G. Cohen, G. Olsder and J.-P. Quadrat, "Synchronization and Linearity" (1992).
     """
-    a = as_square(a, allow_empty=False, answer=partial(eigenspace, tolerance=tolerance, implementation=implementation))
+    a = as_square(
+        a, allow_empty=False, answer=partial(eigenspace, left=left, tolerance=tolerance, implementation=implementation)
+    )
     check_implementation(implementation)
-    return _eigenspace(a, as_tolerance(tolerance, a), implementation=implementation)
+    return _eigenspace(a, as_tolerance(tolerance, a), left=bool(left), implementation=implementation)

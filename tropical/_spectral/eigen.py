@@ -8,7 +8,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int
 
+from tropical._graphs.batches import checked_call
 from tropical._graphs.downstream import downstream
+from tropical._graphs.graph import Graph
+from tropical._graphs.rates import eigenpair_of_graph
 from tropical._policies import policy
 from tropical._policies.solver import NO_CHOICE, REMOVED, Solution, solve
 from tropical._spectral.bias import Bias, less_largest, sharpen
@@ -136,13 +139,14 @@ def _spectrum(a: Array, *, left: bool, implementation: str) -> Spectrum:
     return Spectrum(values, vectors, found.count)
 
 
-def eig(a: ArrayLike, *, left: bool = False, implementation: Implementation = "auto") -> Eigenpair:
+def eig(a: ArrayLike | Graph, *, left: bool = False, implementation: Implementation = "auto") -> Eigenpair:
     """The largest eigenvalue and an eigenvector: `max_j a[i, j] + vector[j] = value + vector[i]`.
 
     The value is `cycle_mean(a)`, and may be −∞. The vector is −∞ at the nodes that reach no critical cycle.
+    For a `Graph` it is `cycle_ratio(a)`, and `vector[source] = max(weight − value × transit + vector[target])`.
 
     Args:
-        a: Weights (..., n, n), with −∞ for no arc.
+        a: Weights (..., n, n), with −∞ for no arc, or a `Graph`.
         left: Whether to solve `vector ⊗ a = value ⊗ vector` instead.
         implementation: "auto" uses the CPU kernels, "xla" plain JAX alone, and "mosaic" the GPU kernels too.
 
@@ -155,6 +159,8 @@ def eig(a: ArrayLike, *, left: bool = False, implementation: Implementation = "a
         J. Cochet-Terrasson et al., "Numerical computation of spectral elements in max-plus algebra" (1998).
         L. Wolf and M. Guttmann, "Artificial complex cells via the tropical semiring" (2007), Eq. 1 and 2.
     """
+    if isinstance(a, Graph):
+        return Eigenpair(*checked_call(eigenpair_of_graph, a, implementation, left=bool(left)))
     a = as_square(a, allow_empty=False, answer=functools.partial(eig, left=left, implementation=implementation))
     check_implementation(implementation)
     return _eig(a, left=bool(left), implementation=implementation)

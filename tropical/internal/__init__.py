@@ -15,13 +15,14 @@ from tropical.internal._arrays import (
     list_by_position,
     nearly_equal,
     negate_arcs,
+    negated,
     power_of_two,
     promote,
     safe_scale,
     select,
     smallest_magnitude,
 )
-from tropical.internal._batching import SHARED, batched, data_parallel, in_chunks
+from tropical.internal._batching import SHARED, batched, by_problem, data_parallel, in_chunks
 from tropical.internal._checksums import verified, with_checksum
 from tropical.internal._export import register_pytrees
 from tropical.internal._files import check_writable, naming, replacing
@@ -88,6 +89,7 @@ __all__ = [
     "batched",
     "best_of_rows",
     "binary_exponent",
+    "by_problem",
     "can_undo_rounding",
     "check_answer",
     "check_batches",
@@ -114,6 +116,7 @@ __all__ = [
     "naming",
     "nearly_equal",
     "negate_arcs",
+    "negated",
     "open_old_pickles",
     "power_of_two",
     "promote",

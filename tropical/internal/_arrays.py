@@ -76,6 +76,11 @@ def nearly_equal(x: Array, y: Array) -> Array:
     return (x == y) | ((jnp.abs(x - y) <= margin) & jnp.isfinite(x))
 
 
+def negated(x: Array) -> Array:
+    """−x, but never −0. XLA would simplify 0 − x."""
+    return jnp.where(x == 0, lax.stop_gradient(x) - x, -x)
+
+
 def negate_arcs(weights: Array) -> Array:
     """Turns a problem of the minimum into one of the maximum. Both infinities are no arc."""
     return jnp.where(jnp.isinf(weights), -jnp.inf, -weights)

@@ -5,6 +5,7 @@ rows that would not fit in memory or in the cache together. Each keeps a batch t
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -57,8 +58,15 @@ def data_parallel(function: Callable[..., Result]) -> Callable[..., Result]:
     return run
 
 
+def _over_first_axis(function: Callable[..., Result], places: Sequence[int], *args: Array) -> Result:
+    """`vmap` over the arguments at those places. One whose first axis has length 1 is shared."""
+    (size,) = jnp.broadcast_shapes(*(args[i].shape[:1] for i in places))
+    axes = [0 if i in places and len(x) == size else None for i, x in enumerate(args)]
+    return jax.vmap(function, axes)(*(x[0] if i in places and axes[i] is None else x for i, x in enumerate(args)))
+
+
 def batched(
-    *ranks: int | Callable[..., int] | None, vectorise: bool = True
+    *ranks: int | Callable[..., int] | None, vectorise: bool = True, copy: bool = True
 ) -> Callable[[Callable[..., Result]], Callable[..., Result]]:
     """A decorator that gives a function of one problem leading batch axes, which broadcast.
 
@@ -66,6 +74,8 @@ def batched(
         ranks: For each positional argument, how many trailing axes make up one problem, or a function that tells
             this from the arguments. `SHARED` marks a pytree that all problems use. Keywords are passed on as they are.
         vectorise: False if the function takes batch axes by itself, and only has to be kept on each device's shard.
+        copy: False if an argument that is the same along a batch axis should stay one array. Then the work that
+            depends on it alone is done once.
     """
 
     def decorate(function: Callable[..., Result]) -> Callable[..., Result]:
@@ -75,14 +85,15 @@ def batched(
             pairs = enumerate(zip(args, own, strict=True))
             splits = {i: x.ndim - rank for i, (x, rank) in pairs if rank is not None and x is not None}
             batch = jnp.broadcast_shapes(*(args[i].shape[:split] for i, split in splits.items()))
-            arrays = [
-                jnp.broadcast_to(x, batch + x.shape[splits[i] :]) if i in splits else x for i, x in enumerate(args)
-            ]
+            arrays = list(args)
+            for i, split in splits.items():
+                leading = batch if copy else (1,) * (len(batch) - split) + args[i].shape[:split]
+                arrays[i] = jnp.broadcast_to(args[i], leading + args[i].shape[split:])
 
             mapped: Callable[..., Result] = functools.partial(function, **options)
             if vectorise:
                 for _ in batch:
-                    mapped = jax.vmap(mapped, [0 if i in splits else None for i in range(len(args))])
+                    mapped = functools.partial(_over_first_axis, mapped, tuple(splits))
             if any(any(tuple(sharding.spec)) for sharding in _shardings(arrays)):
                 shared = [i for i in range(len(args)) if i not in splits]
                 return on_own_shards(mapped, len(batch), *arrays, shared=shared)
@@ -92,6 +103,35 @@ def batched(
         return run
 
     return decorate
+
+
+def by_problem(function: Callable[..., Result], batch: tuple[int, ...], *questions: Array) -> Result:
+    """For scalar `questions` that broadcast against a `batch` of problems, such as pairs of nodes.
+
+    `function` gets all the questions about one problem in a last axis, and answers them along that axis.
+    """
+    shape = jnp.broadcast_shapes(batch, *(x.shape for x in questions))
+    own = (1,) * (len(shape) - len(batch)) + batch
+    shared = [axis for axis, size in enumerate(own) if size == 1 != shape[axis]]
+    last, sizes = range(len(shape), len(shape) + len(shared)), [shape[axis] for axis in shared]
+
+    def gathered(x: Array) -> Array:
+        x = x.reshape((1,) * (len(shape) - x.ndim) + x.shape + (1,) * len(shared))
+        for axis, place in zip(shared, last, strict=True):
+            x = x.swapaxes(axis, place)
+        leading = x.shape[: len(shape)]
+        if math.prod(x.shape[len(shape) :]) == 1:
+            return x.reshape(*leading, 1)
+        return jnp.broadcast_to(x, (*leading, *sizes)).reshape(*leading, math.prod(sizes))
+
+    def spread(x: Array) -> Array:
+        core = x.shape[len(shape) + 1 :]
+        x = x.reshape(*own, *sizes, *core)
+        for axis, place in zip(shared, last, strict=True):
+            x = x.swapaxes(axis, place)
+        return x.reshape(*shape, *core)
+
+    return jax.tree.map(spread, function(*map(gathered, questions)))
 
 
 def in_chunks(

@@ -89,6 +89,12 @@ def _cast(x: Numbers, dtype: np.dtype) -> Numbers:
 
 
 def _from_nested(x: ArrayLike, name: str) -> Numbers:
+    if hasattr(x, "has_transit_times"):
+        raise TypeError(
+            f"{name} is a Graph, but this function needs a matrix; use its .to_dense(). These take a Graph as it is: "
+            "cycle_ratio, critical_arcs, eig, cycle_time, classes, critical_graph, matvec, orbit, best_path, "
+            "heaviest_paths and schedule."
+        )
     if is_traced(x):
         return jnp.asarray(x)
     if hasattr(x, "tocoo"):
@@ -195,7 +201,7 @@ def check_batches(**batches: tuple[int, ...]) -> tuple[int, ...]:
         raise ValueError(f"The batch axes must broadcast, got {shapes}.") from None
 
 
-def as_tolerance(tolerance: ArrayLike | None, a: Numbers) -> Numbers | None:
+def as_tolerance(tolerance: ArrayLike | None, a: Numbers | jax.ShapeDtypeStruct) -> Numbers | None:
     """None, or one tolerance for each of the matrices `a`. For a traced one, call `with_tolerance` too."""
     if tolerance is None:
         return None

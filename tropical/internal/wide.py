@@ -1,7 +1,7 @@
 """Numbers held as the sum of two floats, for twice the precision on devices without float64.
 
 Path weights grow with the number of nodes, while cycle means have to be right to a few units in the last place
-of one weight. All values here are finite.
+of one weight. Values are finite unless a function says otherwise.
 
 The exact sum and product are those of T. J. Dekker, "A floating-point technique for extending the available
 precision", Numerische Mathematik 18 (1971).
@@ -35,6 +35,12 @@ def exact_sum(x: Array, y: Array) -> Wide:
 def add(x: Wide, y: Wide) -> Wide:
     high, low = exact_sum(x.high, y.high)
     return exact_sum(high, low + (x.low + y.low))
+
+
+def plus(x: Wide, term: Array) -> Wide:
+    """Here either may be infinite. It is NaN where −∞ meets +∞."""
+    high, low = exact_sum(x.high, term)
+    return where(jnp.isfinite(high), exact_sum(high, low + x.low), widen(high))
 
 
 def subtract(x: Wide, y: Wide) -> Wide:

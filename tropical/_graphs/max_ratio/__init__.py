@@ -1,4 +1,8 @@
-"""The operation behind the cycle ratios, and its derivative."""
+"""The operation behind the cycle ratios, and its derivative.
+
+It gives a ratio in two parts: the least float that is not below it, and a low part ≤ 0. Their sum is not below it
+either, and has about twice the digits.
+"""
 
 import functools
 from collections.abc import Sequence
@@ -14,7 +18,8 @@ from tropical.internal import Operation, Shaped
 def _results(
     source: Shaped, target: Shaped, weight: Shaped, transit: Shaped, n_nodes: int, ratio_only: bool
 ) -> list[jax.ShapeDtypeStruct]:
-    return [jax.ShapeDtypeStruct((), weight.dtype), jax.ShapeDtypeStruct((0 if ratio_only else n_nodes,), jnp.int32)]
+    part = jax.ShapeDtypeStruct((), weight.dtype)
+    return [part, part, jax.ShapeDtypeStruct((0 if ratio_only else n_nodes,), jnp.int32)]
 
 
 _MAX_RATIO = Operation(largest_ratio, (1, 1, 1, 1), f"{__name__}.cpu.kernel", results=_results)
@@ -31,10 +36,10 @@ def max_ratio(
 @max_ratio.defjvp
 def _max_ratio_jvp(
     n_nodes: int, ratio_only: bool, implementation: str, primals: Sequence[Array], tangents: Sequence[Array]
-) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
     """The derivative of weight / transit around the best cycle."""
     (*_, transit), (*_, change_of_weight, change_of_transit) = primals, tangents
-    ratio, arcs = max_ratio(*primals, n_nodes, False, implementation)
+    ratio, low, arcs = max_ratio(*primals, n_nodes, False, implementation)
     finite = jnp.isfinite(ratio)
 
     def around_cycle(x: Array) -> Array:
@@ -44,4 +49,4 @@ def _max_ratio_jvp(
     change = around_cycle(change_of_weight) - jnp.where(finite, ratio, 0) * around_cycle(change_of_transit)
     change /= jnp.where(finite, around_cycle(transit), 1)
     arcs = arcs[..., :0] if ratio_only else arcs
-    return (ratio, arcs), (change, jax.custom_derivatives.zero_from_primal(arcs))
+    return (ratio, low, arcs), (change, jnp.zeros_like(low), jax.custom_derivatives.zero_from_primal(arcs))

@@ -16,10 +16,10 @@ from jax import Array
 from tropical._graphs.max_ratio.cpu.classes import drop_arcs_between_classes
 from tropical._graphs.max_ratio.cpu.cycles import best_cycle, record
 from tropical._graphs.max_ratio.cpu.labels import Prices, drop_gains_above, follow_policy, relax, too_coarse
-from tropical._graphs.max_ratio.cpu.work import TRANSIT, WEIGHT, Work
+from tropical._graphs.max_ratio.cpu.work import TRANSIT, WEIGHT, Work, working_memory
 from tropical._policies.best_cycle import CYCLES_BEFORE_BISECTION, STRIDE_GROWTH
 from tropical._policies.howard import SCALE_STEP, round_limit
-from tropical.internal.cpu import Buffer, Buffers, Plan, batch_size, entry, inlined, kernel, scratch, wide
+from tropical.internal.cpu import Buffer, Buffers, Plan, batch_size, entry, inlined, kernel, wide
 
 _ROUNDS_BEFORE_SPLIT = 16
 _NEAR_OVERFLOW, _SCALE_NEAR_OVERFLOW = 2.0**700, 2.0**-200
@@ -27,27 +27,47 @@ _round_limit = kernel()(round_limit)
 
 
 def plan(source: Array, target: Array, weight: Array, transit: Array, n_nodes: int, ratio_only: bool) -> Plan:
-    m = weight.shape[1]
-    by_arc = scratch(m, np.uint32), scratch(0 if ratio_only else m, np.int32), scratch((m, 2), weight.dtype)
-    signed, unsigned = (scratch(n_nodes + 1, dtype) for dtype in (np.int32, np.uint32))
-    in_pairs = weight.dtype == np.float64
-    labels = scratch(n_nodes, float), scratch(n_nodes if in_pairs else 0, float)
-    work = Work._make([*by_arc, *labels, signed, signed, *[unsigned] * 6, int(in_pairs)])
-    return Plan(max_ratio, batch_size(source, target, weight, transit), 100 * (m + n_nodes), work)
+    count, m = batch_size(source, target, weight, transit), weight.shape[1]
+    work = working_memory(n_nodes, m, weight.dtype, with_original=count > 1 or not ratio_only)
+    return Plan(max_ratio, count, 100 * (m + n_nodes), work)
 
 
 @kernel()
 def max_ratio(first: int, last: int, operands: Buffers, results: Buffers, work: Work) -> None:
-    (source, target, weight, transit), (ratio, cycle) = operands, results
+    """Where only the weights differ, the arcs are sorted once, and each solve starts from the last one's policy."""
+    (source, target, weight, transit), (ratio, low, cycle) = operands, results
+    shares_arcs, least_transit = max(len(source), len(target), len(transit)) == 1, np.nan
     for z in range(first, last):
-        _forget(cycle[z])
-        least_transit = _sort_by_target(entry(source, z), entry(target, z), entry(weight, z), entry(transit, z), work)
-        ratio[z] = np.nan
-        if least_transit >= 0:
-            scale = _avoid_overflow(work) if work.in_pairs else 1.0
-            ratio[z] = wide.round_up(_solve(work, least_transit, cycle[z]), ratio) / scale
-        if np.isnan(ratio[z]):
-            _forget(cycle[z])
+        if not (shares_arcs and least_transit >= 0 and _reweigh(weight[z], work)):
+            least_transit = sort_by_target(
+                entry(source, z), entry(target, z), entry(weight, z), entry(transit, z), work
+            )
+        ratio[z], low[z] = solve_sorted(work, least_transit, cycle[z])
+
+
+@kernel()
+def solve_sorted(work: Work, least_transit: float, cycle: Buffer) -> wide.Wide:
+    """Returns the two parts of the ratio, and writes its cycle."""
+    _forget(cycle)
+    if not least_transit >= 0:
+        return np.nan, 0.0
+    scale = _avoid_overflow(work) if work.in_pairs else 1.0
+    exact = _solve(work, least_transit, cycle)
+    if np.isnan(exact[0]):
+        _forget(cycle)
+    ratio = wide.round_up(exact, work.costs)
+    low = wide.subtract(wide.coarsen(exact, work.costs), (ratio, 0.0))[0] if abs(ratio) < np.inf else 0.0
+    return ratio / scale, low / scale
+
+
+@kernel()
+def _reweigh(weight: Buffer, work: Work) -> bool:
+    """Gives the sorted arcs new weights. Returns whether those are valid."""
+    valid = True
+    for slot in range(len(weight)):
+        new = work.costs[slot, WEIGHT] = weight[np.uint32(work.original[slot])]
+        valid &= new < np.inf
+    return valid
 
 
 @inlined
@@ -57,7 +77,7 @@ def _forget(cycle: Buffer) -> None:
 
 
 @kernel()
-def _sort_by_target(source: Buffer, target: Buffer, weight: Buffer, transit: Buffer, work: Work) -> float:
+def sort_by_target(source: Buffer, target: Buffer, weight: Buffer, transit: Buffer, work: Work) -> float:
     """Also gives each node its arc of the best ratio as a first choice. Returns the least transit; NaN if invalid."""
     n, least_transit = len(work.label), np.inf
     for i in range(n):

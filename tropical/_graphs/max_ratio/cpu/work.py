@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from tropical.internal.cpu import Buffer
+import numpy as np
+
+from tropical.internal.cpu import Buffer, scratch
 
 WEIGHT, TRANSIT = range(2)  # the columns of `costs`
 
@@ -24,3 +26,11 @@ class Work(NamedTuple):
     queued: Buffer
     cursor: Buffer
     in_pairs: int  # whether labels have low parts
+
+
+def working_memory(n: int, m: int, dtype: np.dtype, with_original: bool) -> Work:
+    by_arc = scratch(m, np.uint32), scratch(m if with_original else 0, np.int32), scratch((m, 2), dtype)
+    signed, unsigned = (scratch(n + 1, kind) for kind in (np.int32, np.uint32))
+    in_pairs = dtype == np.float64
+    labels = scratch(n, float), scratch(n if in_pairs else 0, float)
+    return Work._make([*by_arc, *labels, signed, signed, *[unsigned] * 6, int(in_pairs)])
