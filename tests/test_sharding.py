@@ -24,6 +24,7 @@ pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 BATCH = PartitionSpec("batch")
 A, (IMAGES, LABELS) = matrices(8, "float32"), shapes(24, 0)
+ARCS = np.indices((13, 13)).reshape(2, -1)
 ROWS = np.random.default_rng(0).random((8, 2, 5), "float32")
 
 
@@ -53,6 +54,9 @@ FUNCTIONS = {
 ACROSS_PROCESSES = ["matmul", "one product, split by rows", "spectrum", "features", "learn_dictionary", "train"]
 NEED_CARE_ON_EXPLICIT_AXES = {
     "gradient of vmap": (jax.grad(lambda a: jax.vmap(tropical.cycle_time)(a).bias.clip(-9).sum()), A),
+    "weightings of a graph": (lambda a: tropical.schedule(tropical.Graph(*ARCS, a.reshape(-1, 169))), A),
+    "sources in a graph": (lambda x: tropical.heaviest_paths(tropical.Graph(*ARCS, A[0].ravel()), x), np.arange(8)),
+    "pairs of a matrix": (lambda x: tropical.best_path(A[0], x, 7), np.arange(8)),
     "activations": (lambda x: hierarchy.activations(detector().model, jax.vmap(hierarchy.equalise)(x)).c1, IMAGES),
     "score_windows": (lambda x: hierarchy.score_windows(faces(), x, "face").log_odds, IMAGES),
     "nearest_template": (lambda x: hierarchy.nearest_template(ROWS[:, 0], x), ROWS),

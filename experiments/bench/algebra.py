@@ -79,6 +79,7 @@ def closure() -> Iterator[Case]:
                 (a,),
                 {"SciPy": timed(_scipy_closure, a, function is tropical.plus)},
             )
+        yield Case(f"minplus_star, {size}", tropical.minplus_star, (-a,), {"SciPy": timed(floyd_warshall, -a)})
         count = timed(lambda a: connected_components(a > -np.inf, connection="strong")[0], a)
         yield Case(
             f"classes, {size}", tropical.classes, (a,), {"SciPy": count}, lambda ours, theirs: ours.count == theirs
@@ -95,6 +96,8 @@ def algebra() -> Iterator[Case]:
         yield against_plain_jax(f"minplus_matmul, n = {n}", tropical.minplus_matmul, a, b)
         yield against_plain_jax(f"power 100, n = {n}", functools.partial(tropical.power, k=100), a)
         yield against_plain_jax(f"residuate, n = {n}", tropical.residuate, a, b[0])
+        yield against_plain_jax(f"left_divide, n = {n}", tropical.left_divide, a, b)
+        yield against_plain_jax(f"right_divide, n = {n}", tropical.right_divide, b, a)
         yield against_plain_jax(f"orbit of 100, n = {n}", functools.partial(tropical.orbit, steps=100), a, b[0])
         for temperature in (1.0, 0.001):
             by_rows = timed(

@@ -22,6 +22,9 @@ _OF_A_MATRIX: dict[str, Callable[..., object]] = {
     "soft_matmul": lambda a: tropical.soft_matmul(a, a),
     "power": lambda a: tropical.power(a, 9),
     "residuate": lambda a: tropical.residuate(a, a[:, 0]),
+    "left_divide": lambda a: tropical.left_divide(a, a),
+    "right_divide": lambda a: tropical.right_divide(a, a),
+    "minplus_star": lambda a: tropical.minplus_star(-a),
     "orbit": lambda a: tropical.orbit(a, a[:, 0], 20),
     "best_path": lambda a: tropical.best_path(a, 0, 1),
     "estimate_cycle_mean": lambda a: tropical.estimate_cycle_mean(a, 20),
@@ -31,7 +34,7 @@ _OF_A_MATRIX: dict[str, Callable[..., object]] = {
     for function in (
         *(tropical.star, tropical.plus, tropical.cycle_mean, tropical.min_cycle_mean, tropical.critical_cycle),
         *(tropical.eig, tropical.spectrum, tropical.cycle_time, tropical.critical_graph, tropical.eigenspace),
-        tropical.pca,
+        *(tropical.heaviest_paths, tropical.pca),
     )
 }
 
@@ -64,7 +67,13 @@ def _of_tropical() -> Iterator[Case]:
             yield _beside_value(f"{name}, {batch} of n = {n}", function, -uniform(batch, n, n))
     for arcs in (50, 50_000):
         ends = np.random.default_rng(0).integers(0, arcs // 5, (2, arcs))
-        for function in (tropical.cycle_ratio, tropical.min_cycle_ratio, tropical.critical_arcs):
+        for function in (
+            tropical.cycle_ratio,
+            tropical.min_cycle_ratio,
+            tropical.critical_arcs,
+            tropical.schedule,
+            tropical.eig,
+        ):
             of_weights = functools.partial(_of_graph, function, *ends)
             yield _beside_value(f"{function.__name__}, {arcs} arcs", of_weights, uniform(arcs))
 

@@ -68,6 +68,7 @@ def commands() -> Iterator[Case]:
             "spectrum, CSV of n = 10": "spectrum 10.csv",
             "spectrum, CSV of n = 1000": "spectrum 1000.csv",
             "spectrum, an edge list of a million arcs": "spectrum arcs.csv",
+            "schedule, an edge list of a million arcs": "schedule arcs.csv -o schedule",
             "spectrum --means, 12000 of n = 32": "spectrum 12000.npy --means -o out.csv",
             "spectrum --means, 120000 of n = 32": "spectrum 120000.npy --means -o out.csv",
             "spectrum to NPZ, 120000 of n = 32": "spectrum 120000.npy -o out.npz",

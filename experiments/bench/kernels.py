@@ -46,6 +46,8 @@ def _cases(n: int, dtype: DTypeLike) -> Iterator[Case]:
         "classes, sparse": (tropical.classes, sparse),
         "pca": (functools.partial(tropical.pca, n_components=10), a),
         "cycle_ratio": (tropical.cycle_ratio, graph),
+        "schedule": (tropical.schedule, graph),
+        "cycle_time of a graph": (tropical.cycle_time, graph),
     }
     inexact = {
         "features": (hierarchy.features, model, images),

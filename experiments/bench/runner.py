@@ -14,6 +14,7 @@ from experiments.bench import (
     gradients,
     interfaces,
     kernels,
+    networks,
     recognition,
     spectral,
     vision,
@@ -24,6 +25,7 @@ from experiments.reports.pages import environment, write_json
 _MAIN = (
     *(algebra.product, algebra.closure, algebra.algebra),
     *(spectral.cycles, spectral.spectra, spectral.graphs, spectral.pca),
+    *(networks.schedules, networks.weightings, networks.paths),
     *(vision.coding, vision.features, detection.detection, accelerator.accelerator),
 )
 _ON_REQUEST = (

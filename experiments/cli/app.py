@@ -208,6 +208,28 @@ def spectrum(
 
 
 @app.command()
+def schedule(
+    file: Annotated[Path, typer.Argument(help="An edge list, or any other graph that spectrum reads.")],
+    out: Annotated[Path, _output("The folder for the times, the slack, the circuits and report.html.")],
+    period: Annotated[float | None, typer.Option(help="By default, the shortest possible.")] = None,
+    circuits: Annotated[int, typer.Option(min=1, help="How many of the tightest circuits to list.")] = 10,
+    edges: EdgesOption = None,
+    spellings: SpellingsOption = None,
+    decimal: DecimalOption = None,
+    labels: LabelsOption = None,
+    totals: TotalsOption = None,
+    sheet: SheetOption = None,
+    array: ArrayOption = None,
+) -> None:
+    """Find a periodic timetable, each arc's slack and the critical circuits. A target waits for its source."""
+    from experiments.cli.schedule import schedule
+
+    _keep_compiled_code()
+    options = _reading(edges=edges, decimal=decimal, labels=labels, totals=totals, sheet=sheet, array=array)
+    schedule(file, out, period, circuits, options | _reading(spellings=spellings))
+
+
+@app.command()
 def pca(
     file: Annotated[Path, typer.Argument(help="Samples, one to a row, or a square matrix of affinities.")],
     out: Annotated[Path, _output("The folder for the components and the projected samples.")],

@@ -10,9 +10,9 @@ import numpy as np
 import tropical
 
 
-def graph(a):
+def graph(a, transit=None):
     source, target = np.indices(a.shape).reshape(2, -1)
-    transit = 1 + jnp.exp(jnp.maximum(a.T, -9)).ravel()
+    transit = 1 + jnp.exp(jnp.maximum(a.T, -9)).ravel() if transit is None else np.float32(transit(source, target))
     return tropical.Graph(source, target, a.ravel(), transit, len(a))
 
 
@@ -32,10 +32,14 @@ def calls(implementation):
         "soft_matmul, cold": lambda a: t.soft_matmul(a, 2 * a.T, 1e-3),
         "power": lambda a: t.power(a, 5),
         "residuate": lambda a: t.residuate(a, 2 * a[0]),
+        "left_divide": lambda a: t.left_divide(a, 2 * a.T),
+        "right_divide": lambda a: t.right_divide(2 * a.T, a),
         "orbit": lambda a: t.orbit(a, 2 * a[0], 3, inputs=3 * a[:3]),
         "star": t.star,
         "plus": t.plus,
         "best_path": lambda a: t.best_path(a, 0, 3),
+        "minplus_star": lambda a: t.minplus_star(-a),
+        "heaviest_paths": lambda a: t.heaviest_paths(a, np.array([0, 7])),
         "cycle_mean": t.cycle_mean,
         "cycle_mean, karp": lambda a: t.cycle_mean(a, "karp"),
         "min_cycle_mean": t.min_cycle_mean,
@@ -51,6 +55,15 @@ def calls(implementation):
         "cycle_ratio": lambda a: t.cycle_ratio(graph(a)),
         "min_cycle_ratio": lambda a: t.min_cycle_ratio(graph(a)),
         "critical_arcs": lambda a: t.critical_arcs(graph(a)),
+        "schedule": lambda a: t.schedule(graph(a + 1)),
+        "recovery_times": lambda a: t.recovery_times(graph(a + 1), 1, 2 + jnp.exp(a[0, 1])),
+        "propagate_delay": lambda a: t.propagate_delay(graph(a + 1, np.greater_equal), jnp.exp(a[0] + 2), 3),
+        "eig, graph": lambda a: t.eig(graph(a)),
+        "cycle_time, graph": lambda a: t.cycle_time(graph(a)),
+        "critical_graph, graph": lambda a: t.critical_graph(graph(a)),
+        "orbit, graph": lambda a: t.orbit(graph(a, lambda source, _: source**0), 2 * a[0], 3),
+        "best_path, graph": lambda a: t.best_path(graph(a), 0, 3),
+        "heaviest_paths, graph": lambda a: t.heaviest_paths(graph(a), 0),
         "uncertainty_coefficients": t.uncertainty_coefficients,
         "pca": t.pca,
         "project": lambda a: t.project(t.pca(a), 2 * a),

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 def test_every_function_is_listed():
     functions = {name for name in tropical.__all__ if inspect.isfunction(getattr(tropical, name))}
-    assert functions - set(CALLS) == {"identity"}
+    assert functions - set(CALLS) == {"identity", "critical_circuits"}  # which take no array, or run on the host
 
 
 @pytest.mark.parametrize("name", CALLS)

@@ -20,7 +20,7 @@ def _arrives(hop: Array, is_end: Array) -> Array:
         return further, anywhere(further != ahead)
 
     ahead = jnp.where(hop < 0, jnp.arange(hop.shape[1], dtype=jnp.int32)[None, :], hop)
-    return jnp.take_along_axis(is_end, repeat(double, ahead, jnp.array(True), doublings(hop.shape[1])), 1)
+    return jnp.take_along_axis(is_end, repeat(double, ahead, anywhere(hop >= 0), doublings(hop.shape[1])), 1)
 
 
 def next_hops(a: Array, to_ends: Array, ends: Array, implementation: Implementation) -> Array:

@@ -23,7 +23,7 @@ from tropical.internal import (
     as_square,
     as_tolerance,
     batched,
-    by_problem,
+    by_matrix,
     check_batches,
     check_implementation,
     repeat,
@@ -56,7 +56,7 @@ def _walk(hop: Callable[[Array], Array], first: Array, n: int) -> Array:
         following = jnp.where(node < 0, -1, hop(node))
         return (lax.dynamic_update_index_in_dim(nodes, node, step, 0), following), anywhere(following >= 0)
 
-    return repeat(advance, (jnp.full_like(first, -1, shape=n), first), jnp.array(True), n)[0]
+    return repeat(advance, (jnp.full_like(first, -1, shape=n), first), anywhere(first >= 0), n)[0]
 
 
 def _as_path(best: Array, nodes: Array, weights: Array) -> Path:
@@ -92,8 +92,8 @@ def _best_in_matrix(
     a: Array, source: Array, target: Array, tolerance: Array | None, implementation: Implementation
 ) -> Path:
     closure = star(lax.stop_gradient(a), tolerance=tolerance, implementation=implementation)
-    paths = functools.partial(_paths_of_matrix, a, closure, implementation=implementation)
-    return by_problem(paths, closure.shape[:-2], source, target)
+    paths = functools.partial(_paths_of_matrix, implementation=implementation)
+    return by_matrix(paths, (a, closure), source, target)
 
 
 @each_graph(0, 0, 0)
@@ -125,10 +125,10 @@ def _trees_of_matrix(a: Array, closure: Array, sources: Array, *, implementation
 @jax.jit(static_argnames="implementation")
 def _from_in_matrix(a: Array, source: Array | None, tolerance: Array | None, implementation: Implementation) -> Paths:
     closure = star(a, tolerance=tolerance, implementation=implementation)
-    trees = functools.partial(_trees_of_matrix, a, closure, implementation=implementation)
+    trees = functools.partial(_trees_of_matrix, implementation=implementation)
     if source is None:
-        return trees(jnp.arange(a.shape[-1], dtype=jnp.int32))
-    return by_problem(trees, closure.shape[:-2], source)
+        return trees(a, closure, jnp.arange(a.shape[-1], dtype=jnp.int32))
+    return by_matrix(trees, (a, closure), source)
 
 
 @each_graph(0, 0)

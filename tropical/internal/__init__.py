@@ -22,7 +22,7 @@ from tropical.internal._arrays import (
     select,
     smallest_magnitude,
 )
-from tropical.internal._batching import SHARED, batched, by_problem, data_parallel, in_chunks
+from tropical.internal._batching import SHARED, batched, by_matrix, data_parallel, in_chunks
 from tropical.internal._checksums import verified, with_checksum
 from tropical.internal._export import register_pytrees
 from tropical.internal._files import check_writable, naming, replacing
@@ -89,7 +89,7 @@ __all__ = [
     "batched",
     "best_of_rows",
     "binary_exponent",
-    "by_problem",
+    "by_matrix",
     "can_undo_rounding",
     "check_answer",
     "check_batches",

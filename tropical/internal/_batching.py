@@ -1,7 +1,8 @@
-"""The three ways to run a function over a batch.
+"""The ways to run a function over a batch.
 
 `batched` is for problems that are independent, `data_parallel` for one result from all of them, and `in_chunks` for
-rows that would not fit in memory or in the cache together. Each keeps a batch that is sharded over a mesh sharded.
+rows that would not fit in memory or in the cache together. `by_matrix` is for many questions about each problem.
+Each keeps a batch that is sharded over a mesh sharded.
 """
 
 import functools
@@ -58,6 +59,14 @@ def data_parallel(function: Callable[..., Result]) -> Callable[..., Result]:
     return run
 
 
+def _varying_alike(arrays: list[Array]) -> list[Array]:
+    """Under `shard_map`, marks all as differing between the devices if one does. A loop could not mix the two kinds."""
+    if not any(sharding.mesh.manual_axes for sharding in _shardings(arrays)):
+        return arrays
+    zero = functools.reduce(jnp.add, [jnp.zeros_like(x, jnp.int32, shape=()) for x in arrays])
+    return [x + zero.astype(x.dtype) for x in arrays]
+
+
 def _over_first_axis(function: Callable[..., Result], places: Sequence[int], *args: Array) -> Result:
     """`vmap` over the arguments at those places. One whose first axis has length 1 is shared."""
     (size,) = jnp.broadcast_shapes(*(args[i].shape[:1] for i in places))
@@ -85,10 +94,11 @@ def batched(
             pairs = enumerate(zip(args, own, strict=True))
             splits = {i: x.ndim - rank for i, (x, rank) in pairs if rank is not None and x is not None}
             batch = jnp.broadcast_shapes(*(args[i].shape[:split] for i, split in splits.items()))
-            arrays = list(args)
-            for i, split in splits.items():
-                leading = batch if copy else (1,) * (len(batch) - split) + args[i].shape[:split]
-                arrays[i] = jnp.broadcast_to(args[i], leading + args[i].shape[split:])
+            arrays, given = list(args), [args[i] for i in splits]
+            given = given if copy else _varying_alike(given)
+            for (i, split), x in zip(splits.items(), given, strict=True):
+                leading = batch if copy else (1,) * (len(batch) - split) + x.shape[:split]
+                arrays[i] = jnp.broadcast_to(x, leading + x.shape[split:])
 
             mapped: Callable[..., Result] = functools.partial(function, **options)
             if vectorise:
@@ -105,33 +115,37 @@ def batched(
     return decorate
 
 
-def by_problem(function: Callable[..., Result], batch: tuple[int, ...], *questions: Array) -> Result:
-    """For scalar `questions` that broadcast against a `batch` of problems, such as pairs of nodes.
+def by_matrix(function: Callable[..., Result], matrices: Sequence[Array], *questions: Array) -> Result:
+    """For scalar `questions`, such as pairs of nodes, that broadcast against a batch of `matrices`.
 
-    `function` gets all the questions about one problem in a last axis, and answers them along that axis.
+    `function(*matrices, *questions)` gets all the questions about one matrix in a last axis, and answers along it.
     """
-    shape = jnp.broadcast_shapes(batch, *(x.shape for x in questions))
-    own = (1,) * (len(shape) - len(batch)) + batch
-    shared = [axis for axis, size in enumerate(own) if size == 1 != shape[axis]]
-    last, sizes = range(len(shape), len(shape) + len(shared)), [shape[axis] for axis in shared]
+    depth = max(*(x.ndim - 2 for x in matrices), *(x.ndim for x in questions))
+    matrices = [x.reshape((1,) * (depth + 2 - x.ndim) + x.shape) for x in matrices]
+    aligned = [x.reshape((1,) * (depth - x.ndim) + x.shape) for x in questions]
+    return on_own_shards(functools.partial(_by_matrix, function), depth, matrices, aligned)
+
+
+def _by_matrix(function: Callable[..., Result], matrices: Sequence[Array], questions: Sequence[Array]) -> Result:
+    batch = jnp.broadcast_shapes(*(x.shape[:-2] for x in matrices))
+    shape, depth = jnp.broadcast_shapes(batch, *(x.shape for x in questions)), len(batch)
+    sizes = [size if own == 1 else 1 for size, own in zip(shape, batch, strict=True)]
+
+    def swapped(x: Array) -> Array:
+        """Each axis along which the matrices are the same changes places with its twin behind the batch."""
+        for axis in (axis for axis in range(depth) if batch[axis] == 1):
+            x = x.swapaxes(axis, depth + axis)
+        return x
 
     def gathered(x: Array) -> Array:
-        x = x.reshape((1,) * (len(shape) - x.ndim) + x.shape + (1,) * len(shared))
-        for axis, place in zip(shared, last, strict=True):
-            x = x.swapaxes(axis, place)
-        leading = x.shape[: len(shape)]
-        if math.prod(x.shape[len(shape) :]) == 1:
-            return x.reshape(*leading, 1)
-        return jnp.broadcast_to(x, (*leading, *sizes)).reshape(*leading, math.prod(sizes))
+        x = swapped(x.reshape(x.shape + (1,) * depth))
+        wanted = x.shape[depth:] if math.prod(x.shape[depth:]) == 1 else sizes  # one for all stays one
+        return jnp.broadcast_to(x, (*x.shape[:depth], *wanted)).reshape(*x.shape[:depth], math.prod(wanted))
 
     def spread(x: Array) -> Array:
-        core = x.shape[len(shape) + 1 :]
-        x = x.reshape(*own, *sizes, *core)
-        for axis, place in zip(shared, last, strict=True):
-            x = x.swapaxes(axis, place)
-        return x.reshape(*shape, *core)
+        return swapped(x.reshape(*batch, *sizes, *x.shape[depth + 1 :])).reshape(*shape, *x.shape[depth + 1 :])
 
-    return jax.tree.map(spread, function(*map(gathered, questions)))
+    return jax.tree.map(spread, function(*matrices, *map(gathered, questions)))
 
 
 def in_chunks(

@@ -27,7 +27,7 @@ def _algebra(t: types.SimpleNamespace, cut: Cut) -> Iterator[Job]:
         yield Job(f"matmul, {count} of n = {n}", t.matmul, _matrices(count, n, 2), (0, 1), 0.0)
     count, n = cut(256), 128
     pairs, single, size = _matrices(count, n, 2), _matrices(count, n), f"{count} of n = {n}"
-    for name in ("add", "matmul_with_argmax"):
+    for name in ("add", "matmul_with_argmax", "left_divide", "right_divide"):
         yield Job(f"{name}, {size}", getattr(t, name), pairs, (0, 1), 0.0)
     yield Job(f"minplus_matmul, {size}", lambda a, b: t.minplus_matmul(-a, -b), pairs, (0, 1), 0.0)
     yield Job(f"soft_matmul, {size}", t.soft_matmul, pairs, (0, 1))
@@ -39,7 +39,9 @@ def _algebra(t: types.SimpleNamespace, cut: Cut) -> Iterator[Job]:
         "orbit": lambda a: t.orbit(a, a.max(1), 100),
         "star": t.star,
         "plus": t.plus,
+        "minplus_star": lambda a: t.minplus_star(-a),
         "best_path": lambda a: t.best_path(a, 0, 1),
+        "heaviest_paths": lambda a: t.heaviest_paths(a, 0),
     }
     yield from (Job(f"{name}, {size}", call, single) for name, call in calls.items())
 
@@ -55,17 +57,6 @@ def _spectra(t: types.SimpleNamespace, cut: Cut) -> Iterator[Job]:
     for name, call in calls.items():
         moving = () if name in ("cyclicity", "classes") else (0,)
         yield Job(f"{name}, {count} of n = {n}", call, _matrices(count, n), moving, strays=1e-3)
-
-    arcs = max(50, cut(1_000_000))
-
-    def of_graph(name: str, weight: Array, ends: Array) -> object:
-        return getattr(t, name)(tropical.Graph(ends[0], ends[1], weight, n_nodes=arcs // 5))
-
-    def random_arcs() -> list[np.ndarray]:
-        return [uniform(arcs), np.random.default_rng(0).integers(0, arcs // 5, (2, arcs), np.int32)]
-
-    for name in ("cycle_ratio", "min_cycle_ratio", "critical_arcs"):
-        yield Job(f"{name}, {arcs} arcs", functools.partial(of_graph, name), random_arcs)
 
     samples, batch = max(50, cut(10_000)), cut(256)
     yield Job(
@@ -83,4 +74,28 @@ def _spectra(t: types.SimpleNamespace, cut: Cut) -> Iterator[Job]:
     )
 
 
-GROUPS = _algebra, _spectra
+def _graphs(t: types.SimpleNamespace, cut: Cut) -> Iterator[Job]:
+    arcs = max(50, cut(1_000_000))
+    n = arcs // 5
+
+    def random_arcs() -> list[np.ndarray]:
+        return [uniform(arcs) - 1, np.random.default_rng(0).integers(0, n, (2, arcs), np.int32)]
+
+    def of_graph(name: str, call: Callable[..., object]) -> Job:
+        def function(weight: Array, ends: Array) -> object:
+            return call(tropical.Graph(ends[0], ends[1], weight, n_nodes=n))
+
+        return Job(f"{name}, {arcs} arcs", function, random_arcs, strays=1e-4)
+
+    names = "cycle_ratio", "min_cycle_ratio", "critical_arcs", "schedule", "eig", "cycle_time"
+    yield from (of_graph(name, getattr(t, name)) for name in names)
+    yield of_graph("orbit", lambda graph: t.orbit(graph, np.zeros(n, np.float32), 10))
+    yield of_graph("heaviest_paths", lambda graph: t.heaviest_paths(graph, 0))
+    yield of_graph("recovery_times", lambda graph: t.recovery_times(graph, 0))
+    yield of_graph("propagate_delay", lambda graph: t.propagate_delay(graph, np.arange(n) % 2, 10))
+    yield of_graph("critical_graph", t.critical_graph)._replace(moving=())  # its gradient is that of cycle_ratio
+    circuits = of_graph("critical_circuits", lambda graph: [x.slack for x in t.critical_circuits(graph, 10)])
+    yield circuits._replace(moving=(), on_host=True)
+
+
+GROUPS = _algebra, _spectra, _graphs
