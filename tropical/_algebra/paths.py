@@ -15,6 +15,7 @@ from tropical._graphs.batches import checked_call, each_graph, graph_tolerance
 from tropical._graphs.graph import Graph, batch_shape
 from tropical._graphs.paths import paths_to
 from tropical._policies.arcs import ListedArcs
+from tropical._policies.policy import with_derivative_of
 from tropical.internal import (
     ArrayLike,
     Implementation,
@@ -27,6 +28,7 @@ from tropical.internal import (
     check_batches,
     check_implementation,
     repeat,
+    wide,
 )
 
 
@@ -48,22 +50,31 @@ class Paths(NamedTuple):
 Result = TypeVar("Result", Path, Paths)
 
 
-def _walk(hop: Callable[[Array], Array], first: Array, n: int) -> Array:
-    """The nodes from `first` on, until a hop gives −1, padded with −1."""
-
-    def advance(step: Array, state: tuple[Array, Array]) -> tuple[tuple[Array, Array], Array]:
-        nodes, node = state
-        following = jnp.where(node < 0, -1, hop(node))
-        return (lax.dynamic_update_index_in_dim(nodes, node, step, 0), following), anywhere(following >= 0)
-
-    return repeat(advance, (jnp.full_like(first, -1, shape=n), first), anywhere(first >= 0), n)[0]
+class _Walk(NamedTuple):
+    nodes: Array
+    ahead: Array  # the next node, or −1
+    weight: wide.Wide
+    length: Array
 
 
-def _as_path(best: Array, nodes: Array, weights: Array) -> Path:
-    """`weights` has that of the arc out of each of `nodes`."""
-    length = (nodes >= 0).sum(dtype=jnp.int32)
-    total = jnp.where(jnp.arange(len(nodes), dtype=jnp.int32) + 1 < length, weights, 0).sum()
-    return Path(jnp.where(jnp.isfinite(best), total, lax.stop_gradient(best)), nodes, length)
+def _walk(best: Array, first: Array, n: int, hop: Callable[[Array], tuple[Array, Array]]) -> Path:
+    """The path from `first`, if its `best` weight is finite. `hop` gives a node's successor and that arc's weight."""
+
+    def advance(step: Array, walk: _Walk) -> tuple[_Walk, Array]:
+        following, weight = lax.stop_gradient(hop(walk.ahead))
+        following = jnp.where(walk.ahead < 0, -1, following)
+        nodes = lax.dynamic_update_index_in_dim(walk.nodes, walk.ahead, step, 0)
+        total = wide.plus(walk.weight, jnp.where(following < 0, 0, weight))
+        return _Walk(nodes, following, total, walk.length + (walk.ahead >= 0).astype(jnp.int32)), anywhere(
+            following >= 0
+        )
+
+    best = lax.stop_gradient(best)
+    first = jnp.where(jnp.isfinite(best), first, -1)
+    start = _Walk(jnp.full_like(first, -1, shape=n), first, wide.widen(jnp.zeros_like(best)), jnp.zeros_like(first))
+    nodes, _, (total, _), length = repeat(advance, start, anywhere(first >= 0), n)
+    summed = jnp.where(jnp.arange(n, dtype=jnp.int32) + 1 < length, hop(nodes)[1], 0).sum()
+    return Path(with_derivative_of(summed, jnp.where(jnp.isfinite(best), total, best)), nodes, length)
 
 
 def _is_node(node: Array, n: int) -> Array:
@@ -81,8 +92,7 @@ def _paths_of_matrix(
 
     def one_path(source: Array, target: Array, row: Array) -> Path:
         best = jnp.where(_is_node(source, n) & _is_node(target, n), closure[source, target], jnp.nan)
-        nodes = _walk(lambda node: hops[row, node], jnp.where(jnp.isfinite(best), source, -1), n)
-        return _as_path(best, nodes, a[nodes, jnp.roll(nodes, -1)])
+        return _walk(best, source, n, lambda node: (hops[row, node], a[node, hops[row, node]]))
 
     return jax.vmap(one_path)(*jnp.broadcast_arrays(sources, targets, rows))
 
@@ -104,9 +114,8 @@ def _path_of_graph(
     arcs, first, end = (arcs.reversed(), target, source) if backwards else (arcs, source, target)
     to_end, choice = paths_to(arcs._replace(weight=lax.stop_gradient(arcs.weight)), end, tolerance, implementation)
     best, hop = jnp.where(_is_node(first, n), to_end[first], jnp.nan), jnp.where(choice < 0, -1, arcs.target[choice])
-    nodes = _walk(lambda node: hop[node], jnp.where(jnp.isfinite(best), first, -1), n)
-    path = _as_path(best, nodes, arcs.weight[choice][nodes])
-    return path._replace(nodes=nodes[path.length - 1 - jnp.arange(n, dtype=jnp.int32)]) if backwards else path
+    path = _walk(best, first, n, lambda node: (hop[node], arcs.weight[choice[node]]))
+    return path._replace(nodes=path.nodes[path.length - 1 - jnp.arange(n, dtype=jnp.int32)]) if backwards else path
 
 
 @jax.jit(static_argnames="implementation")

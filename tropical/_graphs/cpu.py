@@ -54,14 +54,17 @@ def find_classes(n: int, first_arc: Buffer, far_end: Buffer, weight: Buffer, sea
             if low[j] < 0:
                 low[j] = entered[j] = n_open
                 nodes[n_open], n_open = j, n_open + 1
-            arc = cursor[j]
+            arc, link = cursor[j], low[j]
+            while arc < first_arc[j + 1]:
+                if weight.size == 0 or weight[arc] > -np.inf:
+                    if low[far_end[arc]] < 0:
+                        break
+                    link = min(link, low[far_end[arc]])
+                arc += 1
+            cursor[j], low[j] = arc, link
             if arc < first_arc[j + 1]:
-                i, is_present = far_end[arc], weight.size == 0 or weight[arc] > -np.inf
-                if is_present and low[i] < 0:
-                    depth += 1
-                    path[depth] = i
-                else:
-                    low[j], cursor[j] = min(low[j], low[i]) if is_present else low[j], arc + 1
+                depth += 1
+                path[depth] = far_end[arc]
                 continue
             depth -= 1
             if low[j] == entered[j]:

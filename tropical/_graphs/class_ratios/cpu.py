@@ -6,7 +6,7 @@ import numpy as np
 from jax import Array
 
 from tropical._graphs.cpu import is_arc, take_slot
-from tropical._graphs.max_ratio.cpu.kernel import solve_sorted, sort_by_target
+from tropical._graphs.max_ratio.cpu.solver import solve_sorted, sort_by_target
 from tropical._graphs.max_ratio.cpu.work import Work, working_memory
 from tropical.internal.cpu import Buffer, Buffers, Plan, batch_size, clear, entry, inlined, kernel, scratch
 
@@ -90,7 +90,7 @@ def class_ratios(first: int, last: int, operands: Buffers, results: Buffers, mem
             )
             ends, cycle = (classes.source[arcs], classes.target[arcs]), classes.cycle[:n]
             least_transit = sort_by_target(*ends, classes.weight[arcs], classes.transit[arcs], work)
-            ratio[i], low[i] = solve_sorted(work, least_transit, cycle)
+            ratio[i], low[i] = solve_sorted(work, least_transit, cycle, 1.0)
             for arc in cycle:
                 if arc >= 0:
                     choice[source[classes.original[arcs.start + arc]]] = classes.original[arcs.start + arc]

@@ -15,7 +15,6 @@ from tropical._graphs.cpu import count_arcs, is_arc, take_slot
 from tropical._graphs.path_tree.definition import DISCOUNTS, NO_SLACK
 from tropical.internal.cpu import Buffer, Buffers, Plan, batch_size, entry, inlined, kernel, scratch, wide
 
-_SOURCE, _ORIGINAL = range(2)
 # The tree is a circular list of its nodes for each root, in which a node comes just before those that lead through it.
 _AFTER, _BEFORE, _DEPTH, _CHOICE = range(4)
 _OUTSIDE = -1  # the depth of a node that is not in the tree
@@ -31,12 +30,13 @@ class _Arcs(NamedTuple):
 
 
 class _Work(NamedTuple):
-    """Arcs are sorted by target."""
+    """Arcs are sorted by target. With one row for each, that takes one write to a far place."""
 
     first_arc: Buffer
-    ends: Buffer  # the source, and the arc's index in the user's list
-    gain: Buffer  # this and the labels have a column for each part
-    label: Buffer
+    arcs: (
+        Buffer  # the parts of the gain and then, as the bits of one float, the source and the index in the user's list
+    )
+    label: Buffer  # a column for each part
     tree: Buffer
     queue: Buffer
     queued: Buffer
@@ -45,24 +45,21 @@ class _Work(NamedTuple):
 
 def plan(*operands: Array, with_slack: bool) -> Plan:
     m, n, in_pairs = operands[2].shape[1], operands[-1].shape[1], int(operands[2].dtype == np.float64)
-    node, numbers = scratch(n + 1, np.uint32), (scratch((size, 1 + in_pairs), float) for size in (m, n))
-    work = _Work._make(
-        [node, scratch((m, 2), np.uint32), *numbers, scratch((n, 4), np.int32), node, scratch(n, np.uint8), in_pairs]
-    )
+    node, numbers = scratch(n + 1, np.uint32), (scratch((m, 2 + in_pairs), float), scratch((n, 1 + in_pairs), float))
+    work = _Work(node, *numbers, scratch((n, 4), np.int32), node, scratch(n, np.uint8), in_pairs)
     return Plan(path_tree, batch_size(*operands), 50 * (m + n), work)
 
 
 @inlined
 def _read(numbers: Buffer, row: int, work: _Work) -> wide.Wide:
-    return (numbers[row, 0], numbers[row, 1]) if work.in_pairs else (numbers.flat[row], 0.0)
+    return numbers[row, 0], numbers[row, 1] if work.in_pairs else 0.0
 
 
 @inlined
 def _write(numbers: Buffer, row: int, x: wide.Wide, work: _Work) -> None:
+    numbers[row, 0] = x[0]
     if work.in_pairs:
-        numbers[row, 0], numbers[row, 1] = x
-    else:
-        numbers.flat[row] = x[0]
+        numbers[row, 1] = x[1]
 
 
 @inlined
@@ -111,8 +108,8 @@ def _sort_by_target(arcs: _Arcs, discount: float, work: _Work) -> None:
     for arc in range(len(arcs.source)):
         if is_arc(arcs.source[arc], arcs.target[arc], arcs.weight[arc], len(work.tree)):
             slot = take_slot(work.first_arc, arcs.target[arc])
-            work.ends[slot, _SOURCE], work.ends[slot, _ORIGINAL] = arcs.source[arc], arc
-            _write(work.gain, slot, _gain(arcs, arc, discount, work), work)
+            work.arcs[slot, 1 + work.in_pairs] = np.int64(arc << 32 | arcs.source[arc]).view(np.float64)
+            _write(work.arcs, slot, _gain(arcs, arc, discount, work), work)
 
 
 @kernel()
@@ -131,11 +128,12 @@ def _settle(start: Buffer, work: _Work) -> bool:
         if tree[j, _DEPTH] == _OUTSIDE:
             continue
         for slot in range(work.first_arc[j], work.first_arc[j + 1]):
-            i, gain = work.ends[slot, _SOURCE], _read(work.gain, slot, work)
+            packed = int(np.float64(work.arcs[slot, 1 + work.in_pairs]).view(np.int64))
+            i, gain = packed & 0xFFFFFFFF, _read(work.arcs, slot, work)
             label, error = _read(work.label, i, work), noise * abs(gain[0]) + noise * abs(ahead[0])
             if not gain[0] + ahead[0] + error * (wide.NOISE / noise) >= label[0]:
                 continue
-            offer, arc = _add(gain, ahead, work), work.ends[slot, _ORIGINAL]
+            offer, arc = _add(gain, ahead, work), packed >> 32
             # A node that has left the tree comes back, even if its own rise is lost in rounding.
             returns = tree[i, _DEPTH] == _OUTSIDE and tree[i, _CHOICE] == arc
             if not (returns or (offer[0] - label[0]) + (offer[1] - label[1]) > error):

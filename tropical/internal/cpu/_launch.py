@@ -52,6 +52,7 @@ class Plan(NamedTuple):
         work: Named tuples, nested at will. The kernel gets each `scratch` as an array and each float as it is.
             It is compiled anew for each value of an int.
         operands: What the kernel gets in place of the operation's own operands, such as padded copies.
+        tasks_per_thread: More even out the threads' work. Fewer suit a kernel whose items each help the next.
     """
 
     kernel: Dispatcher
@@ -59,6 +60,7 @@ class Plan(NamedTuple):
     steps: int
     work: tuple[object, ...]
     operands: Sequence[jax.Array] | None = None
+    tasks_per_thread: int = _TASKS_PER_THREAD
 
 
 def batch_size(*operands: Shaped) -> int:
@@ -81,7 +83,7 @@ def clear(array: Buffer) -> None:
 def launch(plan: Plan, operands: Sequence[jax.Array], results: Sequence[jax.ShapeDtypeStruct]) -> Sequence[jax.Array]:
     """Emits the call of a kernel."""
     operands = plan.operands or operands
-    tasks = max(1, min(plan.items, plan.items * plan.steps // _STEPS_PER_TASK, _TASKS_PER_THREAD * thread_count()))
+    tasks = max(1, min(plan.items, plan.items * plan.steps // _STEPS_PER_TASK, plan.tasks_per_thread * thread_count()))
     threads = min(tasks, thread_count())
     fields = jax.tree.leaves(plan.work, is_leaf=lambda field: isinstance(field, _Scratch))
     memory = [_per_thread(field, threads) for field in fields if isinstance(field, _Scratch)]

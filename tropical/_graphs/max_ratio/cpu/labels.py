@@ -73,10 +73,11 @@ def follow_policy(work: Work, prices: Prices, queued: int, restart: bool) -> int
 
 
 @kernel()
-def relax(work: Work, prices: Prices, queued: int) -> int:
-    """Offers each queued node's label to its predecessors, for about one pass's work. Returns the queue's length."""
+def relax(work: Work, prices: Prices, queued: int, passes: float) -> int:
+    """Offers each queued node's label to its predecessors, for so many passes' work. Returns the queue's length."""
     size, head, tail, spent = len(work.queue), 0, queued, 0
-    while head != tail and spent < len(work.source) + size:
+    budget = int(passes * (len(work.source) + size))
+    while head != tail and spent < budget:
         j, head = work.queue[head], head + 1 if head + 1 < size else 0
         work.queued[j], ahead = 0, _label(work, j)
         spent += 1 + work.first_arc[j + 1] - work.first_arc[j]
