@@ -84,7 +84,7 @@ def _diagram(found: Timetable, nodes: Sequence[int]) -> Figure:
         if slack[arc] > 0 and len(arcs) <= _ARCS_WITH_NUMBERS:
             box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
             x, y = np.average([start, end], 0, [2, 3])
-            axes.text(x, y, f"{slack[arc]:.3g}", ha="center", va="center", fontsize=8, bbox=box)
+            axes.text(x, y, f"{slack[arc]:.5g}", ha="center", va="center", fontsize=8, bbox=box)
     axes.plot(times[nodes], range(len(nodes)), "o", color=_BLUE, zorder=4)
     names = [
         name if len(name) <= _LETTERS else f"{name[: _LETTERS // 2]}…{name[1 - _LETTERS // 2 :]}"

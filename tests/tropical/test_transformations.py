@@ -19,7 +19,9 @@ def test_every_function_is_listed():
     assert functions - set(CALLS) == {"identity", "critical_circuits"}  # which take no array, or run on the host
 
 
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * name.endswith(", graph")) for name in CALLS]
+)
 def test_vmap_and_scan_agree(name, implementation):
     batch, call = matrices(3, "float32"), calls(implementation)[name]
     with jax.numpy_dtype_promotion("strict"):

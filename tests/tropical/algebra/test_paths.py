@@ -35,7 +35,7 @@ def assert_trees(a, weights, predecessors):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("tolerance", [None, 0.6])
-def test_paths_of_graphs_and_matrices_attain_the_closure(tolerance, implementation):
+def test_paths_of_graphs_and_matrices_attain_the_closure(tolerance, implementation, quick_compiles):
     graphs, nodes = small_graphs(), np.arange(NODES)
     for scale, no_arc in [(1, NO), (0.1, NO), (1, -1e30)]:
         graph = as_batch(graphs, scale=scale, no_arc=no_arc)

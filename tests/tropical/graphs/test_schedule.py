@@ -61,7 +61,7 @@ def test_refusals_name_the_cycle():
 
 
 @pytest.mark.slow
-def test_a_traced_deadlock_is_nan(implementation):
+def test_a_traced_deadlock_is_nan(implementation, quick_compiles):
     plans = jax.jit(lambda graph: tropical.schedule(graph, implementation=implementation))(as_batch(small_graphs()))
     for x in plans:
         assert_array_equal(
@@ -107,7 +107,7 @@ def test_circuits_are_those_of_the_least_slack(extra):
 
 
 @pytest.mark.slow
-def test_delays_follow_a_simulation_of_the_events(implementation):
+def test_delays_follow_a_simulation_of_the_events(implementation, quick_compiles):
     rng, periods, graph = np.random.default_rng(0), 12, as_batch(LIVE)
     period = np.ceil(list(map(shortest_period, LIVE))) + rng.integers(0, 2, len(LIVE))
     first = rng.integers(1, 9, (len(LIVE), NODES)) * (rng.random((len(LIVE), NODES)) < 0.2)
@@ -129,7 +129,7 @@ def test_delays_follow_a_simulation_of_the_events(implementation):
 
 
 @pytest.mark.slow
-def test_delays_refuse_what_they_cannot_follow():
+def test_delays_refuse_what_they_cannot_follow(quick_compiles):
     line = Graph([0, 1], [1, 0], [20, 25], [0, 1])
     for graph, delay, cause in [
         (Graph([0, 1], [1, 0], [20, 25], [0, 1.5]), [1, 0], "whole numbers"),
@@ -181,3 +181,15 @@ def test_every_shared_graph_against_a_linear_program(data_folder, implementation
             assert value == period == tropical.cycle_time(graph).rates.max()
             critical, circuits = np.asarray(tropical.critical_graph(graph).arcs), tropical.critical_circuits(graph, 3)
             assert critical[circuits[0].arcs].all() and slack[critical].max() <= 1e-6 * abs(period)
+
+
+@pytest.mark.slow
+def test_circuits_among_countless_ties_and_dead_ends():
+    grid, ring = np.arange(10_000).reshape(100, 100), np.arange(10_000)
+    torus = np.tile(ring, 2), np.r_[np.roll(grid, 1, 0).ravel(), np.roll(grid, 1, 1).ravel()]
+    found = tropical.critical_circuits(Graph(*torus, np.ones(20_000)), 20)
+    assert len({tuple(circuit.arcs) for circuit in found}) == 20 and {circuit.slack for circuit in found} == {0}
+    # Every turn off the forward ring runs straight into a node that it has passed.
+    both_ways = np.r_[ring, np.roll(ring, 1)], np.r_[np.roll(ring, 1), ring], np.repeat([2, 1], 10_000)
+    found = tropical.critical_circuits(Graph(*both_ways), 3)
+    assert [(circuit.slack, len(circuit.arcs)) for circuit in found] == [(0, 10_000), (1, 2), (1, 2)]

@@ -90,7 +90,7 @@ def test_an_arc_is_allowed_the_rounding_of_its_own_detour(implementation):
 
 
 @pytest.mark.parametrize("left", [False, True])
-def test_at_unit_transit_a_graph_is_its_matrix(left, implementation):
+def test_at_unit_transit_a_graph_is_its_matrix(left, implementation, quick_compiles):
     graphs = small_graphs(timed=False)
     tied = as_batch(graphs)
     untied = Graph(
@@ -150,7 +150,7 @@ def test_a_function_that_needs_a_matrix_says_so():
     assert refusing > 15
 
 
-def test_invalid_and_empty_graphs(implementation):
+def test_invalid_graphs_give_nan(implementation, quick_compiles):
     @jax.jit
     def everything(target, weight):
         graph = Graph([0, 1], target, weight, n_nodes=2)
@@ -164,7 +164,7 @@ def test_invalid_and_empty_graphs(implementation):
     assert labels[:, 0].tolist() == [0, -1, -1, 0, 0]
 
 
-def test_a_graph_without_arcs():
+def test_a_graph_without_arcs(quick_compiles):
     graph = Graph([], [], [], n_nodes=2)
     assert jax.tree.map(np.ndarray.tolist, jax.device_get(tropical.schedule(graph))) == (0, [0, 0], [])
     assert tropical.critical_graph(graph).arcs.shape == (0,) and tropical.classes(graph).count == 2
@@ -174,7 +174,7 @@ def test_a_graph_without_arcs():
         tropical.eig(Graph([], [], []))
 
 
-def test_left_results_are_those_of_the_transpose():
+def test_left_results_are_those_of_the_transpose(quick_compiles):
     a = np.asarray(as_batch(small_graphs(timed=False)).to_dense())
     for function in (tropical.cycle_time, tropical.eigenspace):
         jax.tree.map(assert_array_equal, function(a, left=True), function(a.swapaxes(1, 2)))
