@@ -65,9 +65,8 @@ def _walk(best: Array, first: Array, n: int, hop: Callable[[Array], tuple[Array,
         following = jnp.where(walk.ahead < 0, -1, following)
         nodes = lax.dynamic_update_index_in_dim(walk.nodes, walk.ahead, step, 0)
         total = wide.plus(walk.weight, jnp.where(following < 0, 0, weight))
-        return _Walk(nodes, following, total, walk.length + (walk.ahead >= 0).astype(jnp.int32)), anywhere(
-            following >= 0
-        )
+        length = walk.length + (walk.ahead >= 0).astype(jnp.int32)
+        return _Walk(nodes, following, total, length), anywhere(following >= 0)
 
     best = lax.stop_gradient(best)
     first = jnp.where(jnp.isfinite(best), first, -1)
