@@ -77,7 +77,9 @@ def weightings() -> Iterator[Case]:
     for shape, graph in {"circuit": circuit(20_000, 30_000), "random": random_network(10_000, 30_000)}.items():
         for share in (0.05, 0.5):
             factors = np.random.default_rng(0).uniform(1 - share, 1 + share, (200, len(graph.weight)))
-            batch = tropical.Graph(graph.source, graph.target, graph.weight[None] * factors.astype(np.float32), graph.transit)
+            batch = tropical.Graph(
+                graph.source, graph.target, graph.weight[None] * factors.astype(np.float32), graph.transit
+            )
             rows = [tropical.Graph(graph.source, graph.target, row, graph.transit) for row in batch.weight]
             for peer, solve in solvers.items():
                 name = f"cycle_ratio, 200 weightings ± {share:.0%} of 30000 arcs, {shape}"

@@ -111,7 +111,7 @@ def _path_of_graph(
 ) -> Path:
     n = arcs.n_nodes
     arcs, first, end = (arcs.reversed(), target, source) if backwards else (arcs, source, target)
-    to_end, choice = paths_to(arcs._replace(weight=lax.stop_gradient(arcs.weight)), end, tolerance, implementation)
+    to_end, choice = paths_to(arcs.without_gradient(), end, tolerance, implementation)
     best, hop = jnp.where(_is_node(first, n), to_end[first], jnp.nan), jnp.where(choice < 0, -1, arcs.target[choice])
     path = _walk(best, first, n, lambda node: (hop[node], arcs.weight[choice[node]]))
     return path._replace(nodes=path.nodes[path.length - 1 - jnp.arange(n, dtype=jnp.int32)]) if backwards else path

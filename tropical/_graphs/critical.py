@@ -89,7 +89,7 @@ def _critical_graph(arcs: ListedArcs, tolerance: Array | None, *, implementation
         .at[jnp.where(cycle < 0, len(weight), cycle)]
         .set(True, mode="drop")
     )
-    arcs = ListedArcs(*lax.stop_gradient(arcs[:4]), arcs.n_nodes).only(jnp.isfinite(ratio) | known)
+    arcs = arcs.without_gradient().only(jnp.isfinite(ratio) | known)
     price = lax.stop_gradient(wide.Wide(jnp.where(jnp.isfinite(ratio), ratio, 0), low))
     critical, leader = _critical(arcs, price, known, 0.0 if tolerance is None else tolerance, implementation)
     # Cycles without transit count only as a deadlock.

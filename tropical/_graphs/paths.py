@@ -33,7 +33,7 @@ def paths_to(arcs: ListedArcs, end: Array, tolerance: Array | None, implementati
     """The weight of each node's heaviest path to `end`, and its first arc. That is −1 unless the weight is finite."""
     n, weight = arcs.n_nodes, with_tolerance(arcs.weight, tolerance)
     valid = arcs.are_in_range() & ~jnp.isnan(weight).any()
-    fixed = ListedArcs(*lax.stop_gradient(arcs.only(valid)[:4]), n)
+    fixed = arcs.only(valid).without_gradient()
     no_arcs, zeros = jnp.zeros_like(fixed.weight, bool), jnp.zeros_like(fixed.weight, shape=n)
     inside, unbounded, excess = lax.cond(
         anywhere(fixed.weight > 0),

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from tropical._policies import policy
 from tropical.internal import first_largest, wide
@@ -68,6 +68,9 @@ class ListedArcs(NamedTuple):
 
     def reversed(self) -> "ListedArcs":
         return self._replace(source=self.target, target=self.source)
+
+    def without_gradient(self) -> "ListedArcs":
+        return self._replace(weight=lax.stop_gradient(self.weight), transit=lax.stop_gradient(self.transit))
 
     def only(self, kept: Array) -> "ListedArcs":
         return self._replace(weight=jnp.where(kept, self.weight, -jnp.inf))

@@ -178,3 +178,9 @@ def test_left_results_are_those_of_the_transpose(quick_compiles):
     a = np.asarray(as_batch(small_graphs(timed=False)).to_dense())
     for function in (tropical.cycle_time, tropical.eigenspace):
         jax.tree.map(assert_array_equal, function(a, left=True), function(a.swapaxes(1, 2)))
+
+
+def test_an_eigenvector_keeps_the_small_differences_above_huge_arcs(implementation):
+    graph = Graph([0, 0, 1, 2, 3, 4], [1, 1, 2, 3, 4, 4], [[2, 3, 1e15, 0, 1e30, loop] for loop in (0.0, 1.0)])
+    vector = tropical.eig(graph, implementation=implementation).vector
+    assert_allclose(vector, [[0, -3, -1e15, -1e15, -1e30], [0, -2, -1e15, -1e15, -1e30]], rtol=1e-6)

@@ -50,6 +50,12 @@ def _change_of_labels(changes: tuple[Array, Array], successor: Array, label: Arr
     return jnp.where(jnp.isfinite(label), of_path, 0)
 
 
+def along_choices(arcs: ListedArcs, start: Array, price: Array, choice: Array, label: Array) -> Array:
+    """`label`, with the derivative of the paths that `choice` gives."""
+    successor, weight, transit = arcs.follow(choice)
+    return policy.at_fixed_choices(_change_of_labels, (weight - price * transit, start), successor, label)
+
+
 def path_tree(
     arcs: ListedArcs, start: Array, implementation: str, price: wide.Wide | None = None, with_slack: bool = False
 ) -> PathTree:
@@ -58,8 +64,7 @@ def path_tree(
     operands = lax.stop_gradient((*arcs[:4], *(part.reshape(-1) for part in price), start))
     high, low, choice, slack = _PATH_TREE(*operands, with_slack=with_slack, implementation=implementation)
 
-    successor, weight, transit = arcs.follow(choice)
-    high = policy.at_fixed_choices(_change_of_labels, (weight - price.high * transit, start), successor, high)
+    high = along_choices(arcs, start, price.high, choice, high)
     if with_slack:
         gain = arcs.weight - arcs.at_source(price.high) * arcs.transit
         slack = policy.with_derivative_of(arcs.at_source(high) - arcs.at_target(high) - gain, slack)
