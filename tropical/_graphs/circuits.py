@@ -70,7 +70,9 @@ class _Network:
         arcs = arcs[labels[source[arcs]] == labels[target[arcs]]]
         self.out, self.into = (_Side(np.asarray(end), arcs, graph.n_nodes) for end in (source, target))
         self.source, self.target, self.slack = self.out.node_of, self.into.node_of, cast(list[float], slack.copy().data)
-        self.is_timed, self.roots = (np.asarray(graph.transit) > 0).data, np.unique(source[arcs]).data
+        self.is_timed = (np.asarray(graph.transit) > 0).data
+        # Taken in their order, the nodes of a long chain would each search all the rest of it.
+        self.roots = np.random.default_rng(0).permutation(np.unique(source[arcs])).data
 
     def remove(self, arcs: list[int]) -> None:
         """Also those that are then on no circuit, since they lead to a dead end or come from one."""
