@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.typing import DTypeLike
 from jaxtyping import Float
 
@@ -66,13 +66,15 @@ class Stage:
         shape = jnp.shape(self.filters)
         if len(shape) != 4 or shape[3] != x.shape[-1] or shape[1] * shape[2] % 2 == 0:
             raise ValueError(f"This stage needs filters (K, odd, odd, {x.shape[-1]}), got shape {shape}.")
-        return nan_unless(self._is_valid(x), self._pool(x, implementation))
+        return self._pool(x, implementation)
 
     def _pool(self, x: Array, implementation: Implementation) -> Array:
         """Eq. 4: c = tanh(g * s), for the simple cells s of x."""
         filters, gamma, theta, _ = self._parameters(x)
         down, across = (self.pooling_weights(size, filters.dtype) for size in x.shape[-3:-1])
-        return jnp.tanh(pooled_sums(x, filters, gamma, theta, down, across.T, self.cells, implementation))
+        sums = pooled_sums(x, filters, gamma, theta, down, across.T, self.cells, implementation)
+        # XLA's tanh rounds by what it is fused with. With the check alone, `features` and `activations` agree exactly.
+        return jnp.tanh(nan_unless(self._is_valid(x), lax.optimization_barrier(sums)))
 
     def pooling_weights(self, size: int, dtype: DTypeLike = jnp.float32) -> Float[Array, "pooled size"]:
         """The Gaussian g along an axis of `size` simple cells, with a row for each complex cell."""
