@@ -104,7 +104,7 @@ def _histograms(found: Timetable) -> Figure:
         (of_times, times, ("Time", "Nodes")),
         (of_slack, slack[slack < np.inf], ("Slack", "Arcs")),
     ]:
-        axes.hist(values, 30, (0, values.max(initial=0) or 1), color=_BLUE)
+        axes.hist(values, 30, range=(0, values.max(initial=0) or 1), color=_BLUE)
         axes.set(xlabel=labels[0], ylabel=labels[1])
         axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     return figure
