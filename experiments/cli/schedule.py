@@ -20,11 +20,11 @@ _ROWS_AT_ONCE = 2**16
 def _solve(graph: tropical.Graph, names: Sequence[str], period: float | None, count: int) -> Timetable:
     if graph.weight.ndim > 1:
         raise ValueError(f"expected one graph, but it holds a batch of shape {graph.weight.shape[:-1]}.")
-    shortest, arcs, length = jax.device_get(tropical.critical_arcs(graph))
     try:
         plan = jax.device_get(tropical.schedule(graph, period))
     except ValueError as error:
         # The library's message numbers the nodes from 0.
+        shortest, arcs, length = jax.device_get(tropical.critical_arcs(graph))
         cycle = cycle_text(names, np.asarray(graph.source)[arcs[:length]].tolist())
         if shortest == np.inf:
             cause = (
@@ -35,8 +35,8 @@ def _solve(graph: tropical.Graph, names: Sequence[str], period: float | None, co
         else:
             raise
         raise ValueError(cause) from error
-    circuits, critical = tropical.critical_circuits(graph, count, period), tropical.critical_graph(graph).arcs
-    return Timetable(jax.device_get(graph), names, float(shortest), plan, np.asarray(critical), circuits)
+    circuits, critical = tropical.critical_circuits(graph, count, period), tropical.critical_graph(graph)
+    return Timetable(jax.device_get(graph), names, float(critical.mean), plan, np.asarray(critical.arcs), circuits)
 
 
 def _rows_of_arcs(found: Timetable) -> Iterator[list[object]]:

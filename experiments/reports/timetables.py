@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 import tropical
 from experiments.reports.pages import Block, Heading, Plot, Table
+from experiments.reports.plots import canvas
 
 _RED, _GREY, _BLUE = "#c0182b", "#888", "#1f4e79"
 _NODES_DRAWN, _ARCS_DRAWN, _ARCS_WITH_NUMBERS, _ROWS, _NAMES, _LETTERS = 40, 300, 40, 50, 12, 32
@@ -60,8 +61,7 @@ def _diagram(found: Timetable, nodes: Sequence[int]) -> Figure:
     period, times, slack = map(np.asarray, found.plan)
     arcs = np.flatnonzero(np.isin(source, nodes) & np.isin(target, nodes) & (weight > -np.inf))
     arcs, row = arcs[np.argsort(slack[arcs], kind="stable")[:_ARCS_DRAWN]], {node: y for y, node in enumerate(nodes)}
-    figure = Figure((8, 1.2 + 0.3 * len(nodes)), layout="constrained")
-    axes = figure.subplots()
+    figure, [[axes]] = canvas(8, 1.2 + 0.3 * len(nodes))
     for arc in arcs:
         start = times[source[arc]], row[source[arc]]
         end = times[target[arc]] + period * transit[arc], row[target[arc]]
@@ -97,8 +97,7 @@ def _diagram(found: Timetable, nodes: Sequence[int]) -> Figure:
 
 
 def _histograms(found: Timetable) -> Figure:
-    figure = Figure((8, 2.8), layout="constrained")
-    of_times, of_slack = figure.subplots(1, 2)
+    figure, [[of_times, of_slack]] = canvas(8, 2.8, columns=2)
     _, times, slack = map(np.asarray, found.plan)
     for axes, values, labels in [
         (of_times, times, ("Time", "Nodes")),
