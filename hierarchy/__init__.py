@@ -19,10 +19,11 @@ from hierarchy._layers.pooled_sums.definition import Cells
 from hierarchy._layers.preprocess import equalise, resize
 from hierarchy._layers.retina import Retina
 from hierarchy._layers.stage import Stage
+from hierarchy._layers.threshold import set_threshold
 from hierarchy._recognition.augment import Jitter
 from hierarchy._recognition.classifier import Classifier, describe, log_odds, predict, score
 from hierarchy._recognition.files import load, save
-from hierarchy._recognition.fit import fit
+from hierarchy._recognition.fit import Fitted, extend, fit, fit_and_estimate
 from hierarchy._recognition.front_end import FrontEnd
 from hierarchy._recognition.preferred import preferred_image
 from hierarchy._recognition.presets import PRESETS, Preset
@@ -32,6 +33,8 @@ from hierarchy._recognition.structure import register_type
 from hierarchy._recognition.training import Trained, constrain, smooth, train
 from hierarchy._units import (
     CascadeUnits,
+    Doubt,
+    Metric,
     RadialUnits,
     ScaledRadialUnits,
     ScaledTanhUnit,
@@ -39,6 +42,7 @@ from hierarchy._units import (
     TanhUnit,
     Templates,
     UnitsLike,
+    ViewUnits,
     fit_tanh_unit,
     nearest_template,
     rbf_units,
@@ -55,12 +59,15 @@ __all__ = [
     "Cells",
     "Classifier",
     "Detections",
+    "Doubt",
     "Encoding",
     "FeaturePooling",
+    "Fitted",
     "FrontEnd",
     "Jitter",
     "Learned",
     "LevelCells",
+    "Metric",
     "Model",
     "PaperSettings",
     "Preset",
@@ -75,6 +82,7 @@ __all__ = [
     "Templates",
     "Trained",
     "UnitsLike",
+    "ViewUnits",
     "Windows",
     "activations",
     "constrain",
@@ -83,10 +91,12 @@ __all__ = [
     "encode",
     "encode_convolutional",
     "equalise",
+    "extend",
     "face_detector",
     "feature_pooling",
     "features",
     "fit",
+    "fit_and_estimate",
     "fit_detector",
     "fit_tanh_unit",
     "gabor_filters",
@@ -108,6 +118,7 @@ __all__ = [
     "save",
     "score",
     "score_windows",
+    "set_threshold",
     "smooth",
     "squared_distances",
     "tanh_unit",

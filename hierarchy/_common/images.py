@@ -14,6 +14,10 @@ from tropical.internal import ArrayLike, Numbers
 
 Plane = TypeVar("Plane", Array, np.ndarray)
 
+# Luma, red against green, and yellow against blue.
+OPPONENTS = np.array([[0.299, 0.587, 0.114], [0.707, -0.707, 0], [0.408, 0.408, -0.816]], np.float32)
+LARGEST_SIDE = 96  # that a preset's layers see
+
 _LOWEST_PIXEL, _HIGHEST_PIXEL = -1, 2  # leaves room for gradient steps, but catches levels of 0 to 255
 _PIXELS_PER_BAND = 2**20
 
@@ -43,20 +47,27 @@ def as_images(images: ArrayLike, colour: bool | None) -> Numbers:
         )
     if 0 in shape[len(shape) - 2 - colour :]:
         raise ValueError(f"images must be at least one pixel high and wide, got shape {shape}.")
+    return images if check_pixels(images) else _nan_if_out_of_range(images, colour)
+
+
+def check_pixels(images: Numbers) -> bool:
+    """Refuses a wrong dtype or range. False if they are traced floats, whose range is not known."""
     if not (jnp.issubdtype(images.dtype, jnp.floating) or images.dtype in (np.uint8, np.uint16, bool)):
         raise TypeError(f"images must be uint8, uint16, or floats in [0, 1]; got dtype {images.dtype}.")
     if not jnp.issubdtype(images.dtype, jnp.floating) or images.size == 0:
-        return images
-    if not isinstance(images, jax.core.Tracer):
-        on_cpu = isinstance(images, np.ndarray) or (images.is_fully_addressable and jax.default_backend() == "cpu")
-        pixels = np.asarray(images) if on_cpu else images
-        low, high = pixels.min(), pixels.max()
-        if not isinstance(low, jax.core.Tracer):
-            low, high = float(low), float(high)
-            if _LOWEST_PIXEL <= low <= high <= _HIGHEST_PIXEL:
-                return images
-            raise ValueError(f"Float pixels must lie in [0, 1], got {low:g} to {high:g}. Divide 8-bit levels by 255.")
-    return _nan_if_out_of_range(images, colour)
+        return True
+    if isinstance(images, jax.core.Tracer):
+        return False
+    on_cpu = isinstance(images, np.ndarray) or (images.is_fully_addressable and jax.default_backend() == "cpu")
+    pixels = np.asarray(images) if on_cpu else images
+    low, high = pixels.min(), pixels.max()
+    if isinstance(low, jax.core.Tracer):
+        return False
+    if not _LOWEST_PIXEL <= float(low) <= float(high) <= _HIGHEST_PIXEL:
+        raise ValueError(
+            f"Float pixels must lie in [0, 1], got {float(low):g} to {float(high):g}. Divide 8-bit levels by 255."
+        )
+    return True
 
 
 def _stack(images: ArrayLike) -> np.ndarray:

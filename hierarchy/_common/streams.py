@@ -2,11 +2,13 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from jax import Array
+
+Progress = Callable[[Sequence[int], str], Iterable[int]]
 
 _PIXELS_AT_ONCE, _MOST_IMAGES = 2**20, 256
 _SMALL_CHUNK, _CHUNK_STEP = 8, 32

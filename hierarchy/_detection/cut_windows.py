@@ -16,6 +16,7 @@ from hierarchy._recognition.front_end import SIDE, enlarge, planes
 from tropical.internal import Numbers
 
 _TILE_WINDOWS = 4  # a tile is this many windows wide, so that every scale runs the same compiled code
+_STEPS = (_TILE_WINDOWS - 1) * SIDE // STRIDE + 1  # the places of a window along a tile
 _SCALE_STEP = 2**0.25
 _CANDIDATES = 128
 _WINDOWS_PER_CANDIDATE = 200
@@ -38,7 +39,7 @@ def _normalise_locally(classifier: Classifier, tile: Array) -> Array:
     if classifier.normalisation == "none":
         return tile if classifier.model.colour else tile[..., None]
     grey, places = grey_pixels(tile) if classifier.model.colour else tile, jnp.arange(len(tile))
-    near = (jnp.abs(places[:, None] - places[None]) <= SIDE // 2).astype(grey.dtype)
+    near = (jnp.abs(places[:, None] - places[None]) <= classifier.sides[0] // 2).astype(grey.dtype)
     near /= near.sum(1, keepdims=True)
     mean, square = (jnp.einsum("iy,yx,jx->ij", near, x, near, precision="highest") for x in (grey, grey**2))
     return standardise_pixels(grey, mean, jnp.maximum(square - mean**2, 0))[..., None]
@@ -49,11 +50,16 @@ def _scan_tile(classifier: Classifier, image: Array, box: Array, index: int) -> 
     """The log odds of every window of a tile, from one pass of the layers over it."""
     tile = _crop(image, box, (_TILE_WINDOWS * classifier.size[0], _TILE_WINDOWS * classifier.size[1]))
     tile = enlarge(classifier.front_end, tile, _TILE_WINDOWS)
-    maps, cells = planes(classifier.front_end, _normalise_locally(classifier, tile)), SIDE // STRIDE
+    maps = planes(classifier.front_end, _normalise_locally(classifier, tile), windows=_TILE_WINDOWS)
+    cells = classifier.grid or SIDE // STRIDE
     if maps.shape[:2] != (_TILE_WINDOWS * cells,) * 2:
         raise ValueError(f"detect needs stages that pool {STRIDE}×{STRIDE} pixels into one cell, as the paper's do.")
-    spans = np.arange(len(maps) - cells + 1)[:, None] + np.arange(cells)
-    return margin(logits_of(classifier, maps[spans[:, None, :, None], spans[None, :, None, :]]), index)
+    # On a coarse grid, a window may start between two cells.
+    spans = np.arange(_STEPS)[:, None] * STRIDE / SIDE * cells + np.arange(cells)
+    shares = np.maximum(1 - np.abs(spans[..., None] - np.arange(len(maps))), 0).astype(maps.dtype)
+    return margin(
+        logits_of(classifier, jnp.einsum("aiy,yxk,bjx->abijk", shares, maps, shares, precision="highest")), index
+    )
 
 
 @jax.jit(static_argnums=3)
@@ -70,7 +76,7 @@ def _tiles(height: int, width: int, min_size: float) -> Iterator[_Tile]:
     sides = (min_size * _SCALE_STEP**k for k in itertools.count())
     for side in itertools.takewhile(lambda side: side <= min(height, width), sides):
         step = side * STRIDE / SIDE
-        offsets = step * np.arange((_TILE_WINDOWS - 1) * SIDE // STRIDE + 1)
+        offsets = step * np.arange(_STEPS)
         corners = (np.arange(0, length - side + 1e-6, len(offsets) * step) for length in (width, height))
         for left, top in itertools.product(*corners):
             x, y = np.meshgrid(left + offsets, top + offsets)

@@ -20,12 +20,12 @@ from tropical.internal import SHARED, ArrayLike, Implementation, batched, check_
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Model:
-    """Stages, each fed by the one before. The first sees one plane of grey levels.
+    """Stages, each fed by the one before. The first sees grey levels or, if its filters have three planes, colours.
 
     Attributes:
         stages: Each is a `Stage`, or any other `StageLike`.
         contrast: The factor on the grey levels.
-        colour: Whether it takes (..., height, width, 3), of which the stages see the luma.
+        colour: Whether it takes (..., height, width, 3), of which filters with one plane see the luma.
     """
 
     stages: tuple[StageLike, ...]
@@ -35,6 +35,10 @@ class Model:
     def then(self, *stages: StageLike) -> "Model":
         """This model with more stages on top."""
         return dataclasses.replace(self, stages=(*self.stages, *stages))
+
+    def has_colour_filters(self) -> bool:
+        """Whether the first stage sees red, green and blue."""
+        return isinstance(self.stages[0], Stage) and jnp.shape(self.stages[0].filters)[-1:] == (3,)
 
     def first_cells(self) -> Cells:
         """Those of its first `Stage`, which tell whether it is a result of `smooth`."""
@@ -75,6 +79,8 @@ def _start(model: Model, images: Array) -> tuple[Array, tuple[StageLike, ...]]:
     if model.colour or images.dtype != jnp.uint8:
         images = to_unit_range(images, first.filters.dtype)
     first = dataclasses.replace(first, filters=first.filters * jnp.asarray(model.contrast, first.filters.dtype))
+    if model.colour and model.has_colour_filters():
+        return images, (first, *others)
     return (grey_pixels(images) if model.colour else images)[..., None], (first, *others)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from hierarchy._common.arrays import dot
@@ -22,11 +23,27 @@ _ROUNDING = 4  # pixels within this many eps are ties, as in a flat region that 
 _Ranking = Callable[[Array, Array], Array]
 
 
+def _resampling(length: int, size: int, method: str, dtype: np.dtype) -> np.ndarray:
+    """The (length, size) weights of `jax.image.resize`, which would work them out again inside every program."""
+    places = (np.arange(size) + 0.5) * length / size - 0.5
+    x = np.abs(places - np.arange(length)[:, None]) / max(length / size, 1)
+    keys_cubic = np.where(x < 1, (1.5 * x - 2.5) * x * x + 1, ((2.5 - 0.5 * x) * x - 4) * x + 2) * (x < 2)
+    weights = keys_cubic if method == "cubic" else np.maximum(1 - x, 0)
+    return (weights / weights.sum(0)).astype(dtype)
+
+
 @jax.jit(static_argnums=(1, 2, 3))
 def resize_pixels(images: Array, size: tuple[int, int], colour: bool, method: str = "linear") -> Array:
     pixels = to_unit_range(images)
-    batch = pixels.shape[: pixels.ndim - 2 - colour]
-    return jax.image.resize(pixels, (*batch, *size, *pixels.shape[len(batch) + 2 :]), method, precision="highest")
+    if not colour:
+        return resize_pixels(pixels[..., None], size, True, method)[..., 0]
+    *batch, height, width, channels = pixels.shape
+    # In these layouts XLA transposes the least.
+    if height != size[0]:
+        down = _resampling(height, size[0], method, pixels.dtype).T
+        rows = dot(jnp.broadcast_to(down, (*batch, *down.shape)), pixels.reshape(*batch, height, width * channels))
+        pixels = rows.reshape(*batch, size[0], width, channels)
+    return pixels if width == size[1] else dot(pixels.mT, _resampling(width, size[1], method, pixels.dtype)).mT
 
 
 @jax.jit(static_argnums=(1, 2))

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from functools import partial
 
 import chex
 import jax
@@ -13,10 +14,11 @@ from jaxtyping import Float, Int
 from hierarchy._common.arrays import flatten, static
 from hierarchy._layers.level_cells import LevelCells
 from hierarchy._layers.model import Model
-from hierarchy._recognition.front_end import FrontEnd, Normalisation, as_input, describe_pixels, on_images
+from hierarchy._recognition.front_end import FrontEnd, Normalisation, describe_pixels, on_images
+from hierarchy._recognition.lists import Images, for_images
 from hierarchy._units.interface import UnitsLike
 from hierarchy._units.scaled import on_one_scale
-from tropical.internal import ArrayLike, Implementation, check_implementation, in_chunks
+from tropical.internal import Implementation, check_implementation, in_chunks
 
 Label = str | int | float | bool
 
@@ -41,6 +43,8 @@ class Classifier:
     normalisation: Normalisation = static(default=FrontEnd.normalisation)
     enlarged: bool = static(default=FrontEnd.enlarged)
     levels: tuple[float, float] = static(default=FrontEnd.levels)
+    sides: tuple[int, ...] = static(default=FrontEnd.sides)
+    grid: int | None = static(default=FrontEnd.grid)
 
     @classmethod
     def from_parts(cls, front_end: FrontEnd, units: UnitsLike, classes: Sequence[Label]) -> "Classifier":
@@ -51,7 +55,7 @@ class Classifier:
 
     @property
     def front_end(self) -> FrontEnd:
-        return FrontEnd(self.model, self.level_cells, self.size, self.normalisation, self.enlarged, self.levels)
+        return FrontEnd(**{field.name: getattr(self, field.name) for field in dataclasses.fields(FrontEnd)})
 
 
 def logits_of(classifier: Classifier, planes: Array) -> Array:
@@ -87,13 +91,14 @@ def check_classifier(classifier: object) -> None:
 
 
 def describe(
-    classifier: Classifier | FrontEnd, images: ArrayLike, *, implementation: Implementation = "auto"
+    classifier: Classifier | FrontEnd, images: Images, *, implementation: Implementation = "auto"
 ) -> Float[Array, "*batch h w k"]:
     """What the classifier's units see of images of any size: C2 after preprocessing, and then any level cells.
 
     Args:
         classifier: A classifier, or a `FrontEnd`.
-        images: (..., H, W), or (..., H, W, 3) for a colour model: uint8, uint16, or floats in [0, 1].
+        images: (..., H, W), or (..., H, W, 3) for a colour model: uint8, uint16, or floats in [0, 1]. Or a list of
+            arrays or Pillow images, of any sizes and modes.
         implementation: "auto" uses the CPU kernels, and "xla" plain JAX alone.
 
     Example:
@@ -105,11 +110,11 @@ def describe(
     front_end = classifier.front_end if isinstance(classifier, Classifier) else classifier
     if not isinstance(front_end, FrontEnd):
         raise TypeError(f"Expected a Classifier from hierarchy.fit, or a FrontEnd; got {type(classifier).__name__}.")
-    return describe_pixels(front_end, as_input(front_end, images), implementation=implementation)
+    return for_images(partial(describe_pixels, front_end, implementation=implementation), front_end, front_end, images)
 
 
 def score(
-    classifier: Classifier, images: ArrayLike, *, implementation: Implementation = "auto"
+    classifier: Classifier, images: Images, *, implementation: Implementation = "auto"
 ) -> Float[Array, "*batch classes"]:
     """Logits for `classifier.classes`: `units.logits` of the flattened `describe`. Their softmax is the probability.
 
@@ -118,7 +123,8 @@ def score(
 
     Args:
         classifier: From `fit` or `load`.
-        images: (..., H, W), or (..., H, W, 3) for a colour model: uint8, uint16, or floats in [0, 1].
+        images: (..., H, W), or (..., H, W, 3) for a colour model: uint8, uint16, or floats in [0, 1]. Or a list of
+            arrays or Pillow images, of any sizes and modes.
         implementation: "auto" uses the CPU kernels, and "xla" plain JAX alone.
 
     Example:
@@ -129,17 +135,18 @@ def score(
     """
     check_implementation(implementation)
     check_classifier(classifier)
-    return score_pixels(classifier, as_input(classifier.front_end, images), implementation=implementation)
+    return for_images(
+        partial(score_pixels, classifier, implementation=implementation), classifier, classifier.front_end, images
+    )
 
 
-def predict(
-    classifier: Classifier, images: ArrayLike, *, implementation: Implementation = "auto"
-) -> Int[Array, "*batch"]:
+def predict(classifier: Classifier, images: Images, *, implementation: Implementation = "auto") -> Int[Array, "*batch"]:
     """The argmax of `score`, as indices into `classifier.classes`. A traced image out of range, or a NaN, gives −1.
 
     Args:
         classifier: From `fit` or `load`.
-        images: (..., H, W), or (..., H, W, 3) for a colour model: uint8, uint16, or floats in [0, 1].
+        images: (..., H, W), or (..., H, W, 3) for a colour model: uint8, uint16, or floats in [0, 1]. Or a list of
+            arrays or Pillow images, of any sizes and modes.
         implementation: "auto" uses the CPU kernels, and "xla" plain JAX alone.
 
     Example:
@@ -150,10 +157,12 @@ def predict(
     """
     check_implementation(implementation)
     check_classifier(classifier)
-    return _predict(classifier, as_input(classifier.front_end, images), implementation=implementation)
+    return for_images(
+        partial(_predict, classifier, implementation=implementation), classifier, classifier.front_end, images
+    )
 
 
-def log_odds(classifier: Classifier, images: ArrayLike, label: Label) -> Float[Array, "*batch"]:
+def log_odds(classifier: Classifier, images: Images, label: Label) -> Float[Array, "*batch"]:
     """`log(p / (1 − p))` for the probability p of one class, from `score`.
 
     Args:

@@ -1,116 +1,139 @@
 """From labelled images to a classifier."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hierarchy._common.arrays import flatten
-from hierarchy._common.images import as_images, to_unit_range
-from hierarchy._common.streams import map_array, map_images
+from hierarchy._common.arrays import host_generator
+from hierarchy._common.images import as_images
+from hierarchy._common.streams import Progress, map_array, map_images
+from hierarchy._layers.model import Model
 from hierarchy._layers.preprocess import resize_pixels
-from hierarchy._recognition.augment import Jitter
-from hierarchy._recognition.classifier import Classifier, Label, describe
+from hierarchy._recognition.classifier import Classifier, Label, check_classifier
 from hierarchy._recognition.fit_layers import fit_front_end
-from hierarchy._recognition.front_end import SIDE, FrontEnd, enlarge, normalise, planes
+from hierarchy._recognition.fit_metric import level_gain, split_levels, with_level_gain
+from hierarchy._recognition.fit_paper_units import fit_balanced_unit, fit_templates
+from hierarchy._recognition.fit_views import extend_view_units, fit_view_units
+from hierarchy._recognition.front_end import FrontEnd, describe_pixels
+from hierarchy._recognition.lists import Images, as_batch, is_list
 from hierarchy._recognition.presets import Preset, as_preset
-from hierarchy._units import radial
-from hierarchy._units.interface import UnitsLike
-from hierarchy._units.tanh import fit_tanh_unit
-from hierarchy._units.templates import store_templates
-from tropical.internal import ArrayLike
-
-_BATCH = 500
-_TANH_PRIOR = 7.0  # weight decay, relative to the summed squared error
-_MIRROR_IMPORTANCE = 0.3  # below 1, so that classes which are each other's mirror images stay apart
+from hierarchy._units import Templates, UnitsLike, ViewUnits
+from tropical.internal import ArrayLike, is_traced
 
 
-Progress = Callable[[Sequence[int], str], Iterable[int]]
+class Fitted(NamedTuple):
+    """A classifier, and an estimate of its accuracy on new images: the mean over the classes, from 0 to 1."""
+
+    classifier: Classifier
+    accuracy: float
 
 
-@jax.jit(static_argnums=4)
-def _jittered_planes(
-    key: Array, front_end: FrontEnd, images: Array, strength: Array, jitter: Jitter
-) -> tuple[Array, Array]:
-    (noise_keys, keys), pixels = jax.random.split(key, (2, len(images))), to_unit_range(images)
-    if jitter.noise:
-        pixels = jax.vmap(jitter.add_noise)(noise_keys, pixels, strength)
-    pixels, mirrored = jax.vmap(jitter.distort)(keys, enlarge(front_end, pixels), strength)
-    return planes(front_end, normalise(front_end, pixels)), mirrored
+def _as_labels(labels: ArrayLike, count: int, earlier: Sequence[Label] = ()) -> tuple[tuple[Label, ...], np.ndarray]:
+    """All labels in order, and the index into them of each earlier one and then of each image."""
+    labels = np.asarray(labels)
+    if labels.shape != (count,):
+        raise ValueError(f"labels must have one entry for each of the {count} images, got shape {labels.shape}.")
+    if earlier and isinstance(earlier[0], str) != isinstance(labels.tolist()[0], str):
+        raise TypeError(f"The new labels must be of the same kind as {earlier[0]!r}, got {labels.tolist()[0]!r}.")
+    classes, indices = np.unique(np.array([*earlier, *labels.tolist()]) if earlier else labels, return_inverse=True)
+    if len(classes) < 2 or (classes != classes).any():
+        raise ValueError(f"labels must hold two classes or more, and no NaN; got {classes.tolist()}.")
+    return tuple(classes.tolist()), indices
 
 
-def _fit_radial_units(
-    key: Array, front_end: FrontEnd, images: np.ndarray, classes: np.ndarray, preset: Preset, progress: Progress
-) -> radial.RadialUnits:
-    order_key, basis_key, key = jax.random.split(key, 3)
-    n, n_classes = len(images), int(classes.max()) + 1
-    copies = int(np.clip(preset.examples // n, 1, preset.most_copies)) if any(preset.jitter) else 1
-    order = np.asarray(jax.random.permutation(order_key, n * copies))
-    size = min(_BATCH, len(order))
-    balance = (n / n_classes / np.bincount(classes)).astype(np.float32)
-
-    def batch(start: int) -> tuple[Array, np.ndarray, Array]:
-        """Copy 0 of an image is the image itself. The last batch is filled up with examples of no importance."""
-        slots = start + np.arange(size)
-        copy, image = np.divmod(order[slots % len(order)], n)
-        strength = (copy > 0).astype(np.float32)
-        maps, mirrored = _jittered_planes(
-            jax.random.fold_in(key, start), front_end, images[image], strength, preset.jitter
-        )
-        importance = balance[classes[image]] * (slots < len(order))
-        return flatten(maps), classes[image], jnp.where(mirrored, _MIRROR_IMPORTANCE * importance, importance)
-
-    n_views = min(preset.views, len(order))
-    views = jnp.concatenate([batch(start)[0] for start in range(0, n_views, size)])[:n_views]
-    units = radial.place_units(basis_key, views, preset.dimensions, preset.sharpness)
-    gram, moments = jnp.zeros((n_views, n_views), views.dtype), jnp.zeros((n_views, n_classes), views.dtype)
-    for start in progress(range(0, len(order), size), "Training the view-tuned units"):
-        terms = radial.normal_equations(units, *batch(start), n_classes)
-        gram, moments = jax.block_until_ready((gram + terms[0], moments + terms[1]))
-    return radial.solve_weights(units, gram, moments, preset.ridge)
-
-
-def _fit_paper_units(
-    front_end: FrontEnd, images: np.ndarray, classes: np.ndarray, preset: Preset, progress: Progress
-) -> UnitsLike:
-    shown = (images[index] for index in progress(range(len(images)), "Describing the images"))
-    views = flatten(jnp.asarray(np.stack(list(map_images(partial(describe, front_end), shown, len(images))))))
-    if preset.units == "tanh":
-        return fit_tanh_unit(views, classes, _TANH_PRIOR / len(views))
-    return store_templates(views, tuple(classes.tolist()))
-
-
-def _as_training_set(images: ArrayLike, labels: ArrayLike) -> tuple[np.ndarray, tuple[Label, ...], np.ndarray]:
-    """The images at no more than 64×64, the sorted labels, and each image's index into them."""
-    if any(isinstance(x, jax.core.Tracer) for x in (images, labels)):
+def _check_on_host(*arguments: object) -> None:
+    if is_traced(arguments):
         raise TypeError("fit runs on the host, outside jit, vmap and grad. To train inside them, use train.")
+
+
+def _at_size(images: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    if size != images.shape[1:3]:
+        images = map_array(lambda chunk: resize_pixels(chunk, size, images.ndim == 4), images)
+    return images.astype(np.float32) if images.dtype == np.float64 else images
+
+
+def _as_training_images(images: Images, side: int) -> np.ndarray:
+    """One array, of at most `side` pixels each way."""
+    if is_list(images):
+        from hierarchy.io import stack_images
+
+        return stack_images(images, side=side)
     shape = np.shape(images[0]) if isinstance(images, list | tuple) and images else np.shape(images)[1:]
     if len(shape) not in (2, 3):
         raise ValueError("images must have shape (n, height, width) or (n, height, width, 3), with n of at least 2.")
-    images, labels = np.asarray(as_images(images, colour=len(shape) == 3)), np.asarray(labels)
-    if labels.shape != images.shape[:1]:
-        raise ValueError(f"labels must have one entry for each of the {len(images)} images, got shape {labels.shape}.")
-    classes, indices = np.unique(labels, return_inverse=True)
-    if len(classes) < 2 or (classes != classes).any():
-        raise ValueError(f"labels must hold two classes or more, and no NaN; got {classes.tolist()}.")
-    size = min(shape[0], SIDE), min(shape[1], SIDE)
-    if size != shape[:2]:
-        images = map_array(lambda chunk: resize_pixels(chunk, size, len(shape) == 3), images)
-    return images.astype(np.float32) if images.dtype == np.float64 else images, tuple(classes.tolist()), indices
+    return _at_size(np.asarray(as_images(images, len(shape) == 3)), (min(shape[0], side), min(shape[1], side)))
+
+
+def _describe_all(front_end: FrontEnd, images: np.ndarray, progress: Progress) -> np.ndarray:
+    shown = (images[index] for index in progress(range(len(images)), "Describing the images"))
+    return np.stack(list(map_images(partial(describe_pixels, front_end), shown, len(images))))
+
+
+def _fit_paper_units(
+    key: Array, front_end: FrontEnd, images: np.ndarray, classes: np.ndarray, preset: Preset, progress: Progress
+) -> tuple[FrontEnd, UnitsLike, float]:
+    maps = _describe_all(front_end, images, progress)
+    c2, levels = split_levels(front_end, maps)
+    gain = level_gain(c2, levels, float(np.median(preset.level_share)))
+    levels *= gain
+    views = maps.reshape(len(maps), -1)
+    fit_units = partial(fit_balanced_unit, host_generator(key)) if preset.units == "tanh" else fit_templates
+    return with_level_gain(front_end, gain), *fit_units(views, classes)
+
+
+def fit_and_estimate(
+    key: Array,
+    images: Images,
+    labels: ArrayLike,
+    preset: str | Preset = "recognizer",
+    *,
+    model: Model | None = None,
+    progress: Progress = lambda items, description: items,
+) -> Fitted:
+    """`fit`, with the accuracy that it finds when it leaves out one training image at a time, with all its copies.
+
+    Classes of one image are not tried, and if there are no others the accuracy is NaN. Near duplicates make it too
+    high, and a few views that lie far apart make it too low.
+
+    Args:
+        key: A JAX random key.
+        images: As for `fit`.
+        labels: As for `fit`.
+        preset: As for `fit`.
+        model: As for `fit`.
+        progress: As for `fit`.
+
+    Example:
+        >>> bars = np.stack([np.eye(16), np.eye(16)[::-1], np.ones((16, 16))] * 2)
+        >>> hierarchy.fit_and_estimate(jax.random.key(0), bars, ["down", "up", "blank"] * 2, "paper").accuracy
+        1.0
+    """
+    _check_on_host(images, labels, model)
+    preset = as_preset(preset, len(np.unique(np.asarray(labels))))
+    images = _as_training_images(images, preset.sides[0])
+    classes, indices = _as_labels(labels, len(images))
+    layer_key, key = jax.random.split(key)
+    for _ in progress(range(1), "Learning the combination features"):
+        front_end = fit_front_end(layer_key, images, preset, model)
+    fit_units = fit_view_units if preset.units == "radial" else _fit_paper_units
+    front_end, units, accuracy = fit_units(key, front_end, images, indices, preset, progress)
+    return Fitted(Classifier.from_parts(front_end, units, classes), accuracy)
 
 
 def fit(
     key: Array,
-    images: ArrayLike,
+    images: Images,
     labels: ArrayLike,
     preset: str | Preset = "recognizer",
     *,
+    model: Model | None = None,
     progress: Progress = lambda items, description: items,
 ) -> Classifier:
-    """Learns features and view-tuned units from labelled images. It runs on the host.
+    """Learns features and view-tuned units from labelled images, and calibrates them. It runs on the host.
 
     - "recognizer" tells objects apart from a few views each, and uses colour if the images have it.
     - "detector" tells one kind of thing from everything else, whatever the lighting.
@@ -118,9 +141,11 @@ def fit(
 
     Args:
         key: A JAX random key.
-        images: (n, H, W) or (n, H, W, 3): uint8, uint16, or floats in [0, 1].
+        images: (n, H, W) or (n, H, W, 3): uint8, uint16, or floats in [0, 1]. Or a list of arrays or Pillow images,
+            of any sizes and modes.
         labels: One for each image, of two classes or more.
         preset: One of the names above, or a `Preset`.
+        model: Layers of your own, which are used as they are, in place of the preset's.
         progress: Wraps each long loop, as `progress(items, description)`, such as in a progress bar.
 
     Example:
@@ -133,14 +158,54 @@ def fit(
         H. Wersing and E. Körner, "Unsupervised learning of combination features for hierarchical recognition models"
             (2002).
     """
-    images, classes, indices = _as_training_set(images, labels)
-    preset = as_preset(preset, len(classes))
-    layer_key, key = jax.random.split(key)
-    for _ in progress(range(1), "Learning the combination features"):
-        front_end = fit_front_end(layer_key, images, preset)
+    return fit_and_estimate(key, images, labels, preset, model=model, progress=progress).classifier
+
+
+def extend(
+    key: Array,
+    classifier: Classifier,
+    images: Images,
+    labels: ArrayLike,
+    preset: str | Preset = "recognizer",
+    *,
+    progress: Progress = lambda items, description: items,
+) -> Fitted:
+    """Adds images, of known or new classes, without the earlier ones. The features stay. It runs on the host.
+
+    The units are trained and calibrated again, on the views that they hold and on the new images.
+
+    Args:
+        key: A JAX random key.
+        classifier: From `fit`, with RBF units or templates.
+        images: As for `score`, with one batch axis.
+        labels: One for each image.
+        preset: Its settings for RBF units, from `jitter` to `ridge`, are used.
+        progress: As for `fit`.
+
+    Example:
+        >>> bars = np.stack([np.eye(16), np.eye(16)[::-1], np.ones((16, 16))])
+        >>> classifier = hierarchy.fit(jax.random.key(0), bars, ["down", "up", "blank"], preset="paper")
+        >>> hierarchy.extend(jax.random.key(1), classifier, [np.tri(16)], ["wedge"]).classifier.classes
+        ('blank', 'down', 'up', 'wedge')
+    """
+    check_classifier(classifier)
+    _check_on_host(classifier, images, labels)
+    front_end, earlier = classifier.front_end, classifier.units
+    if not isinstance(earlier, ViewUnits | Templates):
+        raise ValueError(
+            f"This classifier's units, {type(earlier).__name__}, keep no labelled views to learn from again. "
+            "Pass all the images to fit, with model=classifier.model to keep the features."
+        )
+    images = np.asarray(as_batch(front_end, images))
+    if images.ndim != 3 + front_end.model.colour or len(images) == 0:
+        raise ValueError(f"Expected one image or more along the first axis, got shape {images.shape}.")
+    classes, indices = _as_labels(labels, len(images), classifier.classes)
+    (renumbered, indices), images = np.split(indices, [len(classifier.classes)]), _at_size(images, front_end.size)
     units: UnitsLike
-    if preset.units == "radial":
-        units = _fit_radial_units(key, front_end, images, indices, preset, progress)
+    if isinstance(earlier, Templates):
+        views = np.concatenate([earlier.views, _describe_all(front_end, images, progress).reshape(len(images), -1)])
+        units, accuracy = fit_templates(views, np.append(renumbered[list(earlier.owners)], indices))
     else:
-        units = _fit_paper_units(front_end, images, indices, preset, progress)
-    return Classifier.from_parts(front_end, units, classes)
+        preset = as_preset(preset, len(classes))
+        units, accuracy = extend_view_units(key, front_end, earlier, renumbered, images, indices, preset, progress)
+    return Fitted(Classifier.from_parts(front_end, units, classes), accuracy)

@@ -1,6 +1,7 @@
 """The unsupervised part of `fit`: the contrast, the combination features and the level cells."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 
 import jax
@@ -9,17 +10,30 @@ import numpy as np
 from jax import Array
 
 from hierarchy._coding.patches import sample_and_learn
+from hierarchy._common.arrays import flatten, host_generator
 from hierarchy._common.images import grey_pixels, to_unit_range, unit_range_on_host
+from hierarchy._common.streams import map_array
+from hierarchy._layers.graded import EDGE_PLANES, EDGE_STRIDE, edge_model
 from hierarchy._layers.level_cells import LevelCells
 from hierarchy._layers.model import Model
 from hierarchy._layers.paper import paper_model
-from hierarchy._recognition.classifier import describe
-from hierarchy._recognition.front_end import FULL_RANGE, SIDE, FrontEnd, normalise, stretch
+from hierarchy._recognition.front_end import (
+    FULL_RANGE,
+    SIDE,
+    FrontEnd,
+    at_each_size,
+    complex_cells,
+    describe_pixels,
+    enlarge,
+    normalise,
+    stretch,
+)
 from hierarchy._recognition.presets import Preset
+from hierarchy._recognition.whitened_features import learn_whitened_stage
 from tropical.internal import ArrayLike, Numbers
 
 IMAGES_FOR_DICTIONARY = 1000
-_IMAGES_FOR_RANGE = 200
+_IMAGES_FOR_RANGE, _IMAGES_FOR_PATCHES = 200, 192
 _STRAY_PIXELS = 0.001  # the share at either end that may be hot or dead
 _DIM, _FLAT = 0.5, 2**-16  # ranges between these are stretched
 _QUARTILE_OF_NORMAL_MAGNITUDE = 0.3186
@@ -63,27 +77,64 @@ def learn_model(
     return first_stage.then(paper_model(learned.dictionary).stages[1])
 
 
-def fit_front_end(key: Array, images: np.ndarray, preset: Preset) -> FrontEnd:
+@jax.jit
+def _first_stage_at_each_size(front_end: FrontEnd, images: Array) -> Array:
+    """Flattened and joined, so that an image has one row."""
+    sizes = at_each_size(front_end, normalise(front_end, enlarge(front_end, images)))
+    return jnp.concatenate([flatten(complex_cells(front_end.model, pixels)) for pixels in sizes], -1)
+
+
+def _learn_graded_model(key: Array, front_end: FrontEnd, sample: np.ndarray, preset: Preset) -> Model:
+    colour = front_end.model.colour
+    edges = dataclasses.replace(edge_model(colour and preset.normalisation == "none"), colour=colour)
+    first = functools.partial(_first_stage_at_each_size, dataclasses.replace(front_end, model=edges))
+    rows, sides = map_array(first, sample[:_IMAGES_FOR_PATCHES]), [-(-side // EDGE_STRIDE) for side in preset.sides]
+    parts = np.split(rows, np.cumsum([EDGE_PLANES * side**2 for side in sides[:-1]], dtype=int), 1)
+    c1 = [part.reshape(-1, side, side, EDGE_PLANES) for part, side in zip(parts, sides, strict=True)]
+    return edges.then(learn_whitened_stage(host_generator(key), c1, preset.n_features, preset.patches))
+
+
+def _learn_paper_model(keys: Sequence[Array], front_end: FrontEnd, sample: np.ndarray, preset: Preset) -> Model:
+    def c1_of(model: Model) -> Array:
+        return describe_pixels(dataclasses.replace(front_end, model=model, sides=preset.sides[:1], grid=None), sample)
+
+    pixels = normalise(front_end, stretch(front_end, to_unit_range(jnp.asarray(sample))))
+    grey = grey_pixels(pixels) if pixels.shape[-1] == 3 else pixels[..., 0]
+    return learn_model(keys, grey, c1_of, preset, front_end.model.colour, preset.sides[0] / max(front_end.size))
+
+
+def _as_own_model(model: object, colour: bool, preset: Preset) -> Model:
+    if not isinstance(model, Model) or not model.stages:
+        raise TypeError(f"model must be a Model with stages, such as classifier.model; got {type(model).__name__}.")
+    if model.has_colour_filters() and not (colour and preset.normalisation == "none"):
+        raise ValueError("This model's filters see colours. It needs colour images, and a preset that keeps them.")
+    return dataclasses.replace(model, colour=colour)
+
+
+def _level_cells(front_end: FrontEnd) -> LevelCells:
+    """With a gain of 1."""
+    sees_colour, one = front_end.model.colour and front_end.normalisation == "none", jnp.asarray(np.float32(1))
+    if not front_end.grid:
+        bins = 4 if front_end.model.colour or front_end.normalisation != "none" else 8
+        return LevelCells(jnp.asarray(np.float32(5)), one, bins)
+    stride = front_end.sides[-1] // front_end.grid
+    bins, chroma_bins = (3, 9) if sees_colour else (16, None)
+    return LevelCells(jnp.asarray(np.float32(stride / 2)), one, bins, stride, chroma_bins)
+
+
+def fit_front_end(key: Array, images: np.ndarray, preset: Preset, model: Model | None) -> FrontEnd:
+    """The preset's own layers, or `model`. Any level cells still have to be given their gain."""
     (choice_key, *keys), colour = jax.random.split(key, 3), images.ndim == 4
     sample = images[np.asarray(jax.random.permutation(choice_key, len(images)))[:IMAGES_FOR_DICTIONARY]]
-    levels = black_and_white(sample)
-
-    def around(model: Model) -> FrontEnd:
-        return FrontEnd(model, None, (images.shape[1], images.shape[2]), preset.normalisation, levels=levels)
-
-    untrained = around(dataclasses.replace(paper_model(), colour=colour))
-    pixels = normalise(untrained, stretch(untrained, to_unit_range(jnp.asarray(sample))))
-    grey = grey_pixels(pixels) if pixels.shape[-1] == 3 else pixels[..., 0]
-    magnification = SIDE / max(untrained.size)
-    model = learn_model(keys, grey, lambda model: describe(around(model), sample), preset, colour, magnification)
-    return _add_level_cells(around(model), sample, preset) if preset.level_share else around(model)
-
-
-def _add_level_cells(front_end: FrontEnd, sample: np.ndarray, preset: Preset) -> FrontEnd:
-    """With the gain at which they vary `preset.level_share` times as much as C2."""
-    few_bins = front_end.model.colour or front_end.normalisation != "none"
-    cells = LevelCells(jnp.float32(5), jnp.float32(1), 4 if few_bins else 8)
-    variances = np.asarray(describe(dataclasses.replace(front_end, level_cells=cells), sample)).var(0).sum((0, 1))
-    of_c2, of_levels = (part.sum() for part in np.split(variances, [preset.n_features]))
-    gain = jnp.float32(np.sqrt(preset.level_share * (of_c2 + 1) / (of_levels + 0.01)))
-    return dataclasses.replace(front_end, level_cells=dataclasses.replace(cells, gain=gain))
+    size, levels = (images.shape[1], images.shape[2]), black_and_white(sample)
+    front_end = FrontEnd(
+        Model((), colour=colour), None, size, preset.normalisation, True, levels, preset.sides, preset.grid
+    )
+    if model is not None:
+        model = _as_own_model(model, colour, preset)
+    elif preset.layers == "graded":
+        model = _learn_graded_model(keys[0], front_end, sample, preset)
+    else:
+        model = _learn_paper_model(keys, front_end, sample, preset)
+    front_end = dataclasses.replace(front_end, model=model)
+    return dataclasses.replace(front_end, level_cells=_level_cells(front_end) if np.any(preset.level_share) else None)

@@ -20,6 +20,7 @@ from hierarchy._units.radial import RadialUnits
 from hierarchy._units.scaled import ScaledRadialUnits, ScaledTanhUnit, ScaledTemplates
 from hierarchy._units.tanh import TanhUnit
 from hierarchy._units.templates import Templates
+from hierarchy._units.views import Doubt, Metric, ViewUnits
 from tropical.internal import register_pytrees
 
 Json = bool | int | float | str | list["Json"] | dict[str, "Json"] | None
@@ -30,6 +31,7 @@ _OWN_PREFIX = "user."  # so that no later built-in type can take a user's name
 _BUILT_IN = (
     *(Classifier, Model, Stage, Cells, FeaturePooling, LevelCells, Retina),
     *(Templates, TanhUnit, RadialUnits, CascadeUnits, ScaledRadialUnits, ScaledTanhUnit, ScaledTemplates),
+    *(ViewUnits, Metric, Doubt),
 )
 _names: dict[type, str] = {kind: kind.__name__ for kind in _BUILT_IN}
 

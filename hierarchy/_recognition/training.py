@@ -17,7 +17,7 @@ from hierarchy._common.checks import nan_unless
 from hierarchy._common.optimiser import OptimiserState, check_optimiser, descend, start_descent
 from hierarchy._layers.stage import Network, Stage, map_stages
 from hierarchy._recognition.classifier import Classifier, check_classifier, class_index, score_pixels
-from hierarchy._recognition.front_end import as_input
+from hierarchy._recognition.lists import Images, as_batch
 from hierarchy._units.templates import Templates
 from tropical.internal import ArrayLike, as_count, check_scalar, data_parallel
 
@@ -60,7 +60,7 @@ def smooth(tree: Network, temperature: float = 1.0) -> Network:
 def constrain(tree: Network) -> Network:
     """The nearest valid model or classifier: unit filters, nonnegative above S1, 0 ≤ γ ≤ 0.99, θ ≥ 0.02 and σ ≥ 0.1.
 
-    The filters and thresholds of graded cells are free. Call it after each update in a training loop of your own.
+    Graded cells have free thresholds and norms, and free signs unless they have a whitening. Call it after each update in a training loop of your own.
 
     Args:
         tree: A model or a classifier.
@@ -73,7 +73,7 @@ def constrain(tree: Network) -> Network:
     def project(stage: Stage) -> Stage:
         rows = stage.filters.reshape(len(stage.filters), -1)
         if stage.cells.graded:
-            unit = rows
+            unit = rows if stage.whitening is None else jnp.maximum(rows, 0)
         elif stage.cells.rectify:
             unit, _ = unit_rows(rows)
         else:
@@ -148,7 +148,7 @@ def _default_optimiser(steps: int) -> optax.GradientTransformation:
 def train(
     key: Array,
     classifier: Classifier,
-    images: ArrayLike,
+    images: Images,
     labels: ArrayLike,
     optimizer: optax.GradientTransformation | None = None,
     steps: int = 100,
@@ -159,7 +159,8 @@ def train(
     Args:
         key: A JAX random key.
         classifier: From `fit` or `load`.
-        images: (n, H, W), or (n, H, W, 3) for a colour model. Under `jit`, one out of range makes the whole result NaN.
+        images: (n, H, W), or (n, H, W, 3) for a colour model, or a list as for `score`. Under `jit`, one out of
+            range makes the whole result NaN.
         labels: One of `classifier.classes` for each image. Under `jit` they must be numbers, and an unknown one makes
             the whole result NaN.
         optimizer: An optax optimiser. By default Adam, with a rate that falls from 0.001 to 0.
@@ -174,7 +175,7 @@ def train(
         (2,)
     """
     check_classifier(classifier)
-    images = as_input(classifier.front_end, images)
+    images = as_batch(classifier.front_end, images)
     if images.ndim != 3 + classifier.model.colour or np.shape(labels) != images.shape[:1] or len(images) == 0:
         raise ValueError(f"Expected n images and n labels, got shapes {images.shape} and {np.shape(labels)}.")
     if isinstance(labels, jax.core.Tracer) or not getattr(labels, "is_fully_addressable", True):

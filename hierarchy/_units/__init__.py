@@ -6,9 +6,12 @@ from hierarchy._units.radial import RadialUnits
 from hierarchy._units.scaled import ScaledRadialUnits, ScaledTanhUnit, ScaledTemplates
 from hierarchy._units.tanh import TanhUnit, fit_tanh_unit, tanh_unit
 from hierarchy._units.templates import Templates, nearest_template, rbf_units, squared_distances
+from hierarchy._units.views import Doubt, Metric, ViewUnits
 
 __all__ = [
     "CascadeUnits",
+    "Doubt",
+    "Metric",
     "RadialUnits",
     "ScaledRadialUnits",
     "ScaledTanhUnit",
@@ -16,6 +19,7 @@ __all__ = [
     "TanhUnit",
     "Templates",
     "UnitsLike",
+    "ViewUnits",
     "fit_tanh_unit",
     "nearest_template",
     "rbf_units",

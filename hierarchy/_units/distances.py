@@ -34,14 +34,14 @@ def _centre(templates: Array) -> Array:
     return lax.stop_gradient(jnp.clip(c, jnp.minimum(a, b), jnp.maximum(a, b)))[None]
 
 
-def _by_product(templates: Array, rows: Array) -> Array:
+def by_product(templates: Array, rows: Array) -> Array:
     centre = _centre(templates)
     templates, rows = templates - centre, rows - centre
     return (rows**2).sum(1)[:, None] - 2 * dot(rows, templates.T) + (templates**2).sum(1)[None]
 
 
 def _from_centre(templates: Array, vectors: Array) -> Array:
-    # If this subtracted, XLA would see that `_by_product` does the same, and store the centred copy for both.
+    # If this subtracted, XLA would see that `by_product` does the same, and store the centred copy for both.
     return ((vectors + -_centre(templates)) ** 2).sum(1)
 
 
@@ -125,7 +125,7 @@ def _squares_jvp(primals: tuple[Array, Array, Array], tangents: tuple[Array, Arr
         return lax.map(to_one, templates, batch_size=_pairs_at_once(templates)).T
 
     # The checkpoints keep either branch from storing anything but its arguments.
-    branches = jax.checkpoint(by_terms), jax.checkpoint(_by_product)
+    branches = jax.checkpoint(by_terms), jax.checkpoint(by_product)
     careful = anywhere(far_out)
 
     def plain_squares(templates: Array, rows: Array) -> Array:

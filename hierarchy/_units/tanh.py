@@ -34,6 +34,9 @@ class TanhUnit(NamedTuple):
     def drive(self, x: Array) -> Array:
         return dot(x, self.weights) * self.scales[0] + self.bias
 
+    def responses(self, x: Array) -> Array:
+        return jnp.tanh(self.drive(x))[..., None]
+
     def logits(self, x: Array) -> Array:
         """Two columns, whose softmax is (1 ∓ the response) / 2."""
         drive = self.drive(x)
@@ -85,7 +88,8 @@ def _centres_and_scales(x: Array, decay: Array) -> tuple[Array, Array]:
 
 
 @jax.jit(static_argnums=3)
-def _fit_tanh_unit(x: Array, is_target: Array, decay: Array, steps: int) -> TanhUnit:
+def fit_weighted_unit(x: Array, is_target: Array, decay: Array, steps: int, importance: Array | float) -> TanhUnit:
+    """`fit_tanh_unit` without its checks, and with a factor on each sample's error."""
     decay = jnp.asarray(decay).astype(x.dtype)
     valid = jnp.isfinite(x).all() & ~jnp.isnan(is_target).any() & ~jnp.isnan(decay)
     centre, scale = _centres_and_scales(x, decay)
@@ -97,7 +101,7 @@ def _fit_tanh_unit(x: Array, is_target: Array, decay: Array, steps: int) -> Tanh
 
         def loss(unit: TanhUnit) -> Array:
             penalty = ((jnp.sqrt(decay) / scale * unit.weights) ** 2).sum()
-            return ((_respond(unit, seen) - goal) ** 2).mean() + penalty
+            return (importance * (_respond(unit, seen) - goal) ** 2).mean() + penalty
 
         return _minimise(loss, unit, steps), None
 
@@ -136,7 +140,7 @@ def fit_tanh_unit(x: ArrayLike, is_target: ArrayLike, decay: ArrayLike = 1e-2, s
     # The decay keeps a column that varies far less than its root from having any effect.
     negligible = 0 if isinstance(decay, jax.core.Tracer) else 1e-3 * float(decay) ** 0.5
     check_rounding(x, "x", each_column=True, negligible=negligible)
-    return _fit_tanh_unit(rows, is_target, decay, as_count(steps, "steps", 1))
+    return fit_weighted_unit(rows, is_target, decay, as_count(steps, "steps", 1), 1.0)
 
 
 @jax.jit

@@ -21,19 +21,29 @@ _SAFE_GAP = 2**-10  # rounding to float32 changes a distance of this share of th
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Templates:
-    """One RBF unit for each training view. `owners` holds each view's class, and the most active unit decides."""
+    """One RBF unit for each training view. `owners` holds each view's class, and the most active unit decides.
+
+    Attributes:
+        handicaps: A factor on each class's distances, since a class with more views has a nearer one by chance.
+    """
 
     views: Array
     sharpness: Array
     owners: tuple[int, ...] = static()
+    handicaps: tuple[float, ...] | None = static(default=None)
 
     @property
     def scales(self) -> tuple[float, float]:
         return 1.0, 1.0
 
+    def responses(self, x: Array) -> Array:
+        return jnp.exp(-pair_squares(self.views, x) / (2 * self.views.var(0).sum() + 1e-6))
+
     def logits(self, x: Array) -> Array:
         distances = jnp.moveaxis(pair_squares(self.views, x), -1, 0)
         nearest = jax.ops.segment_min(distances, np.array(self.owners), max(self.owners) + 1)
+        if self.handicaps:
+            nearest *= np.array(self.handicaps, nearest.dtype).reshape(-1, *[1] * (x.ndim - 1))
         return -self.sharpness * self.scales[1] * jnp.moveaxis(nearest, 0, -1)
 
 
@@ -140,9 +150,3 @@ def rbf_units(templates: ArrayLike, x: ArrayLike, width: ArrayLike = 1.0) -> Flo
     width = as_scalar(width, "width", positive=True)
     rescale = isinstance(width, jax.core.Tracer) or not _is_usual(np.asarray(width))
     return _compare(lambda templates, x: _rbf_units(templates, x, width, rescale), templates, x)
-
-
-@jax.jit(static_argnums=1)
-def store_templates(views: Array, owners: tuple[int, ...]) -> Templates:
-    """Templates so broad that a tenth of the mean squared distance between views changes a logit by 1."""
-    return Templates(views, 10 / (2 * views.var(0).sum() + 1e-6), owners)

@@ -1,7 +1,7 @@
 """Reads images and folders of them, as the commands do. `import hierarchy` does not load this."""
 
 from hierarchy._common.streams import map_images
-from hierarchy.io._conform import conform
+from hierarchy.io._conform import conform, stack_images
 from hierarchy.io._folders import DRAWN_SUFFIX, LabelledImages, find_images, is_image_name, read_classes, read_images
 from hierarchy.io._images import read_image
 
@@ -15,4 +15,5 @@ __all__ = [
     "read_classes",
     "read_image",
     "read_images",
+    "stack_images",
 ]

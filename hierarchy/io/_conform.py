@@ -1,23 +1,40 @@
 """Pixels at the size and in the colours that a model takes."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from PIL import Image
 
-from hierarchy._common.images import by_bands, grey_on_host, unit_range_on_host
+from hierarchy._common.images import LARGEST_SIDE, by_bands, check_pixels, grey_on_host, unit_range_on_host
+from hierarchy.io._images import displayed
+
+Picture = np.ndarray | Image.Image
+
+
+def _as_pixels(image: Picture) -> np.ndarray:
+    """Checked, and (H, W) or (H, W, 3). What is transparent lies over black, as in a file."""
+    pixels = displayed(image) if isinstance(image, Image.Image) else np.asarray(image)
+    if pixels.size == 0 or not (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[-1] <= 4)):
+        raise ValueError(f"Expected an image (height, width) or (height, width, 1 to 4), got shape {pixels.shape}.")
+    check_pixels(pixels)
+    if pixels.ndim == 3 and pixels.shape[-1] in (2, 4):
+        pixels = unit_range_on_host(pixels[..., :-1]) * unit_range_on_host(pixels[..., -1:])
+    return pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
 
 
 def _resized(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
+    if pixels.shape[:2] == (height, width):
+        return pixels
     if pixels.ndim == 3:
         return np.stack([_resized(plane, height, width) for plane in np.moveaxis(pixels, -1, 0)], -1)
-    is_done = pixels.shape == (height, width)
-    return pixels if is_done else np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR))
+    return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR))
 
 
-def conform(pixels: np.ndarray, size: tuple[int, int] | None = None, colour: bool = False) -> np.ndarray:
+def conform(image: Picture, size: tuple[int, int] | None = None, colour: bool = False) -> np.ndarray:
     """float32 in [0, 1], grey or colour, resized to (height, width) as `hierarchy.resize` would.
 
     Args:
-        pixels: From `read_image`.
+        image: A Pillow image of any mode, or an array such as `read_image` gives, which may have an alpha channel.
         size: The new height and width. By default it keeps its own.
         colour: Whether to give (H, W, 3).
 
@@ -25,9 +42,37 @@ def conform(pixels: np.ndarray, size: tuple[int, int] | None = None, colour: boo
         >>> hierarchy.io.conform(np.full((9, 9, 3), 255, np.uint8), (1, 2)).tolist()
         [[1.0, 1.0]]
     """
+    pixels = _as_pixels(image)
     height, width = size or pixels.shape[:2]
     convert = unit_range_on_host if colour else grey_on_host
     # Across first, band by band, so that a huge image is never held as floats.
     narrow = by_bands(lambda rows: _resized(convert(pixels[rows]), rows.stop - rows.start, width), *pixels.shape[:2])
     whole = _resized(narrow, height, width)
     return np.stack([whole] * 3, -1) if colour and whole.ndim == 2 else np.require(whole, requirements="W")
+
+
+def reduced(image: Picture, side: int) -> np.ndarray:
+    pixels = _as_pixels(image)
+    return conform(pixels, (side, side), pixels.ndim == 3) if min(pixels.shape[:2]) > side else pixels
+
+
+def stack_images(images: Iterable[Picture], colour: bool | None = None, side: int = LARGEST_SIDE) -> np.ndarray:
+    """Images of any sizes and modes as one float32 array, as high and as wide as the largest but at most `side`.
+
+    Args:
+        images: Each as for `conform`.
+        colour: Whether to keep colours. By default they are kept if any image has them.
+        side: The default suits every preset.
+
+    Example:
+        >>> hierarchy.io.stack_images([np.eye(20), Image.new("RGBA", (300, 50), "red")]).shape
+        (2, 50, 96, 3)
+    """
+    parts = [reduced(image, side) for image in images]
+    height, width = (min(side, max(part.shape[axis] for part in parts)) for axis in (0, 1))
+    if colour is None:
+        colour = any(x.ndim == 3 and (x[..., 1:] != x[..., :1]).any() for x in parts)
+    pixels = np.empty((len(parts), height, width, 3) if colour else (len(parts), height, width), np.float32)
+    for index in reversed(range(len(parts))):  # each is dropped once it is copied
+        pixels[index] = conform(parts.pop(), (height, width), colour)
+    return pixels

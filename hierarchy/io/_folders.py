@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hierarchy._recognition.fit import Progress
-from hierarchy._recognition.front_end import SIDE
-from hierarchy.io._conform import conform
+from hierarchy._common.images import LARGEST_SIDE
+from hierarchy._common.streams import Progress
+from hierarchy.io._conform import reduced, stack_images
 from hierarchy.io._images import SUFFIXES, Location, read_image
 
 DRAWN_SUFFIX = ".boxes.png"
@@ -124,37 +124,33 @@ def _files_by_class(folder: pathlib.Path) -> dict[str, list[pathlib.Path]]:
     return {path.name: list(find_images(path)) for path in classes}
 
 
-def _reduced(pixels: np.ndarray) -> np.ndarray:
-    return conform(pixels, (SIDE, SIDE), pixels.ndim == 3) if min(pixels.shape[:2]) > SIDE else pixels
-
-
 def read_classes(
-    folder: Location, colour: bool | None = None, *, progress: Progress = lambda items, description: items
+    folder: Location,
+    colour: bool | None = None,
+    *,
+    side: int = LARGEST_SIDE,
+    progress: Progress = lambda items, description: items,
 ) -> LabelledImages:
-    """A folder with one subfolder for each class, ready for `hierarchy.fit`. Images are reduced to at most 64×64.
+    """A folder with one subfolder for each class, ready for `hierarchy.fit`.
 
     Args:
         folder: It holds the subfolders.
         colour: Whether to keep colours. By default they are kept if any image has them.
+        side: Images are reduced to at most this many pixels each way. The default suits every preset.
         progress: Wraps each long loop, as `progress(items, description)`, such as in a progress bar.
 
     Example:
         >>> for name in ("black", "white"):
         ...     os.makedirs(f"shades/{name}")
-        ...     Image.new("RGB", (100, 80), name).save(f"shades/{name}/1.png")
+        ...     Image.new("RGB", (200, 100), name).save(f"shades/{name}/1.png")
         >>> found = hierarchy.io.read_classes("shades")
         >>> found.images.shape, found.labels
-        ((2, 64, 64), ['black', 'white'])
+        ((2, 96, 96), ['black', 'white'])
     """
     by_class = _files_by_class(pathlib.Path(folder))
     files = [file for own in by_class.values() for file in own]
     counter = progress(range(len(files)), "Reading images")
-    images = [image for _, image in zip(counter, read_images(files, _reduced), strict=True)]
-    height, width = (min(SIDE, max(image.shape[axis] for image in images)) for axis in (0, 1))
-    if colour is None:
-        colour = any(x.ndim == 3 and (x[..., 1:] != x[..., :1]).any() for x in images)
-    pixels = np.empty((len(images), height, width, 3) if colour else (len(images), height, width), np.float32)
-    for index in reversed(range(len(images))):  # each is dropped once it is copied
-        pixels[index] = conform(images.pop(), (height, width), colour)
+    images = read_images(files, lambda pixels: reduced(pixels, side))
+    pixels = stack_images((image for _, image in zip(counter, images, strict=True)), colour, side)
     loose = sorted(path for path in pathlib.Path(folder).iterdir() if path.is_file() and is_image_name(path.name))
     return LabelledImages(pixels, [name for name, own in by_class.items() for _ in own], files, loose)

@@ -67,22 +67,28 @@ def _from_samples(samples: _deep.Samples, profile: bytes | None) -> np.ndarray:
     return by_bands(functools.partial(samples.shown, profile=profile), *samples.values.shape[:2])
 
 
+def displayed(image: Image.Image) -> np.ndarray:
+    """What `read_image` gives, for an image that Pillow has opened or made."""
+    image.load()
+    profile, (width, height) = profile_of(image), image.size
+
+    def band(rows: slice) -> np.ndarray:
+        is_whole = rows.stop - rows.start == height
+        return shown_in_8_bits(image if is_whole else image.crop((0, rows.start, width, rows.stop)), profile)
+
+    if image.mode == "F" or image.mode.startswith("I"):
+        pixels = _from_samples(_deep.as_samples(np.asarray(image), 32 if image.mode == "I" else 16, 1), profile)
+    else:
+        pixels = by_bands(band, height, width)
+    return _upright(pixels, _orientation(image))
+
+
 def _by_pillow(stream: IO[bytes], header: bytes) -> np.ndarray:
     with Image.open(stream, formats=_FORMATS) as image, _room_for(image.height, image.width):
         image.load()  # which turns a TIFF upright, and drops its code
-        orientation, profile, (width, height) = _orientation(image), profile_of(image), image.size
         if image.format == "PNG" and _deep.is_deep_png(header, image.has_transparency_data):
-            pixels = _from_samples(_deep.read_png(stream), profile)
-        elif image.mode == "F" or image.mode.startswith("I"):
-            pixels = _from_samples(_deep.as_samples(np.asarray(image), 32 if image.mode == "I" else 16, 1), profile)
-        else:
-
-            def band(rows: slice) -> np.ndarray:
-                is_whole = rows.stop - rows.start == height
-                return shown_in_8_bits(image if is_whole else image.crop((0, rows.start, width, rows.stop)), profile)
-
-            pixels = by_bands(band, height, width)
-        return _upright(pixels, orientation)
+            return _upright(_from_samples(_deep.read_png(stream), profile_of(image)), _orientation(image))
+        return displayed(image)
 
 
 def _decode(stream: IO[bytes]) -> np.ndarray:
