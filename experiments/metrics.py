@@ -36,6 +36,12 @@ def detection(is_face: np.ndarray, scores: ArrayLike) -> Results:
     }
 
 
+def calibration_error(confidence: np.ndarray, is_right: np.ndarray, bins: int = 10) -> float:
+    """The expected calibration error: the mean gap between confidence and accuracy, within bins of equal width."""
+    index = np.minimum((confidence * bins).astype(int), bins - 1)
+    return float(np.abs(np.bincount(index, confidence - is_right)).sum() / len(confidence))
+
+
 def box_overlaps(box: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Intersection over union, for boxes of left, top, width and height."""
     sides = np.minimum(box[:2] + box[2:], others[:, :2] + others[:, 2:]) - np.maximum(box[:2], others[:, :2])

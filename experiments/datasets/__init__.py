@@ -1,6 +1,19 @@
 """The data sets of the experiments: where they come from, and how they are read."""
 
-from experiments.datasets.loaders import SIZE, Data, FaceScenes, caltech, cbcl, coil20, coil100, face_scenes, faces, orl
+from experiments.datasets.loaders import (
+    SIZE,
+    Data,
+    FaceScenes,
+    caltech,
+    caltech101,
+    cbcl,
+    coil20,
+    coil100,
+    eth80,
+    face_scenes,
+    faces,
+    orl,
+)
 from experiments.datasets.sources import CALTECH_SETS, SOURCES, locate
 
 __all__ = [
@@ -10,9 +23,11 @@ __all__ = [
     "Data",
     "FaceScenes",
     "caltech",
+    "caltech101",
     "cbcl",
     "coil20",
     "coil100",
+    "eth80",
     "face_scenes",
     "faces",
     "locate",

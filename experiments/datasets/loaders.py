@@ -129,6 +129,21 @@ def caltech(path: pathlib.Path | None) -> Data:
     return data._replace(content=groups)
 
 
+def _by_class(name: str, path: pathlib.Path | None, pattern: str) -> Data:
+    data = _read(locate(name, path), pattern, SOURCES[name].title, lambda image: image)
+    return data._replace(content=_by_folder(data))
+
+
+def eth80(path: pathlib.Path | None) -> Data:
+    """For each object, such as "apple1", a list of its uint8 views."""
+    return _by_class("eth80", path, r"([a-z]+\d+)/[a-z]+\d+-(\d+-\d+)")
+
+
+def caltech101(path: pathlib.Path | None) -> Data:
+    """For each class, a list of uint8 photographs as they are published: of mixed sizes, and some grey."""
+    return _by_class("caltech101", path, r"([^/]+)/image_(\d+)")
+
+
 def faces(path: pathlib.Path | None, size: tuple[int, int] = (112, 92)) -> Data:
     """A list of (images, height, width) arrays in [0, 1], one for each subfolder. Without a path, ORL."""
     data = _read(locate("orl", path), r"(.+)/([^/]+)", "one subfolder of faces per person", lambda x: conform(x, size))

@@ -67,6 +67,15 @@ SOURCES = {
         ("caltech-small.zip", "caltech", "caltech-small"),
         folders=(*CALTECH_SETS.values(), "background"),
     ),
+    "eth80": Source(
+        "ETH-80", "Leibe and Schiele, 2003", ("eth-80-part.zip", "eth-80"), folders=("apple1", "apple2", "and so on")
+    ),
+    "caltech101": Source(
+        "Caltech-101",
+        "Fei-Fei, Fergus and Perona, 2004",
+        ("caltech-101-part.zip", "101_ObjectCategories"),
+        folders=("accordion", "bass", "and so on"),
+    ),
     "face_scenes": Source(
         "the faces and scenes",
         "Caltech Web Faces; Wu et al. and the SUN database; and MIT+CMU, of Sung and Poggio and of Rowley, Baluja and "

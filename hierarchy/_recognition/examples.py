@@ -11,7 +11,7 @@ from hierarchy._common.streams import Progress
 from hierarchy._recognition.augment import Jitter
 from hierarchy._recognition.front_end import FrontEnd, enlarge, normalise, planes
 from hierarchy._recognition.presets import Preset
-from hierarchy._units.views import NO_CLASS
+from hierarchy._units.views import BLANK_GOAL, NO_CLASS
 
 _BATCH = 64
 _MIRROR_IMPORTANCE = 0.3  # below 1, so that classes which are each other's mirror images stay apart
@@ -41,9 +41,10 @@ class Examples(NamedTuple):
         return np.where(self.owners == NO_CLASS, 1, weights).astype(np.float32)
 
     def goals(self) -> np.ndarray:
-        """1 for the right class, centred over the classes. A blank image has zeros."""
+        """1 for the right class, centred over the classes. A blank image has zeros, and a last column of its own."""
         is_right = (self.owners[:, None] == np.arange(self.owners.max() + 1)).astype(np.float32)
-        return is_right - is_right.mean(1, keepdims=True)
+        is_blank = (self.owners[:, None] == NO_CLASS).astype(np.float32)
+        return np.concatenate([is_right - is_right.mean(1, keepdims=True), BLANK_GOAL * is_blank], 1)
 
 
 def is_mirrored(copies: np.ndarray, jitter: Jitter) -> np.ndarray:
@@ -92,7 +93,7 @@ def blank_images(rng: np.random.Generator, front_end: FrontEnd, count: int) -> n
         grain, channels = (1, 1, 2, 3)[index // 2 % 4], 1 if index % 2 else images.shape[-1]
         noise = rng.normal(size=(height, width, channels)).repeat(grain, 0).repeat(grain, 1)[:height, :width]
         strength = 0.02 * 25 ** ((index - flat) / (count - flat or 1))
-        images[index] = index / max(flat - 1, 1) if index < flat else rng.uniform(0.3, 0.7) + strength * noise
+        images[index] = index / max(flat - 1, 1) if index < flat else (0.5, 0.05, 0.9)[index % 3] + strength * noise
     images = black + (white - black) * np.clip(images, 0, 1)
     return images if front_end.model.colour else images[..., 0]
 

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from hierarchy._recognition.examples import in_turns, ranks_within
-from hierarchy._units.calibration import HeldOut, calibrate
+from hierarchy._units.calibration import HeldOut, fit_gain
 from hierarchy._units.distances import pair_squares
 from hierarchy._units.tanh import TanhUnit, fit_weighted_unit
 from hierarchy._units.templates import Templates
@@ -14,7 +14,7 @@ _FOLDS, _ENOUGH_HELD_OUT = 5, 200
 _IMAGES_HELD_OUT = 1000
 _HANDICAP_POWERS = np.linspace(0, 0.5, 26)
 _USUAL_POWER = 0.1
-_USUAL_LEAD = 0.3  # of the outputs that `calibrate` expects
+_USUAL_LEAD = 0.3  # of the outputs that `fit_gain` expects
 
 
 def fit_templates(views: np.ndarray, classes: np.ndarray) -> tuple[Templates, float]:
@@ -34,7 +34,7 @@ def fit_templates(views: np.ndarray, classes: np.ndarray) -> tuple[Templates, fl
     lead = np.diff(np.sort(distances, 1)[:, :2]).mean() if len(sample) else spread / 3
     scale = _USUAL_LEAD / max(lead, 1e-3 * spread)
     known = HeldOut(-scale * distances, classes[sample])
-    sharpness = jnp.asarray(np.float32(scale * calibrate(known)[0]))
+    sharpness = jnp.asarray(np.float32(scale * fit_gain(known)))
     handicaps = tuple(((counts / counts.mean()) ** power).tolist()) if power else None
     return Templates(jnp.asarray(views), sharpness, tuple(classes.tolist()), handicaps), known.accuracy()
 
@@ -56,5 +56,5 @@ def fit_balanced_unit(rng: np.random.Generator, views: np.ndarray, classes: np.n
             outputs[folds == fold] = _USUAL_LEAD / 2 * np.asarray(unit_from(folds != fold).logits(rows))[folds == fold]
             is_tried |= folds == fold
     known, (weights, bias) = HeldOut(outputs[is_tried], classes[is_tried]), unit_from(np.ones(len(views), bool))
-    gain = _USUAL_LEAD / 2 * calibrate(known)[0]
+    gain = _USUAL_LEAD / 2 * fit_gain(known)
     return TanhUnit(gain * weights, gain * bias), known.accuracy()

@@ -22,7 +22,7 @@ from hierarchy._recognition.validation import (
     squares_within,
 )
 from hierarchy._units import radial
-from hierarchy._units.calibration import HeldOut, calibrate
+from hierarchy._units.calibration import HeldOut, fit_doubt, fit_gain
 from hierarchy._units.scaled import on_one_scale
 from hierarchy._units.views import NO_CLASS, Metric, ViewUnits
 
@@ -111,14 +111,15 @@ def _train(
     projected = [_project(rows, start.projection, log_scale) for rows in itertools.chain([views], batches)]
     places, fading = (np.concatenate(parts) for parts in zip(*projected, strict=True))
     # What the projection drops of an example is noise to the regression, so such an example is fitted less closely.
-    importance, unknown = _importance(examples, views, preset) / (1 + (1 - fading**2) / ridge), None
+    importance = _importance(examples, views, preset) / (1 + (1 - fading**2) / ridge)
     units, known = _regress(start, examples, places, fading, importance, ridge, progress)
+    gain, doubt = fit_gain(known), None
     if examples.owners.max() > 1:
         rows = np.sort(np.lexsort((own.sources, own.copies > 1))[:_VIEWS_FOR_STRANGERS])
         kernel = np.exp(-squares_within(places[rows])) * np.outer(fading[rows], fading[rows])
-        unknown = outputs_for_strangers(kernel, own.take(rows), examples.goals()[rows], ridge / importance[rows])
-    gain, doubt = calibrate(known, unknown)
-    units = units._replace(weights=np.asarray(units.weights) * np.float32(gain))
+        strangers = outputs_for_strangers(kernel, own.take(rows), examples.goals()[rows], ridge / importance[rows])
+        doubt = fit_doubt(known, strangers, gain)
+    units = units._replace(weights=np.asarray(units.weights) * np.float32([*[gain] * known.outputs.shape[1], 1]))
     scaled = jax.tree.map(jnp.asarray, on_one_scale(jax.device_get(units)))
     return ViewUnits(metric, scaled, log_scale, doubt, *(tuple(column.tolist()) for column in own)), known.accuracy()
 

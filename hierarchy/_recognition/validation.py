@@ -6,6 +6,7 @@ import numpy as np
 
 from hierarchy._recognition.examples import Examples
 from hierarchy._units.calibration import HeldOut
+from hierarchy._units.views import discount_blanks
 
 _PULL_TO_MIDDLE = 0.002  # in nats for each step along a list of candidates, which settles ties
 
@@ -29,7 +30,7 @@ def held_out(outputs: np.ndarray, examples: Examples, images_of_class: np.ndarra
     """For the first copy of each image whose class has another."""
     rows = examples.firsts()
     rows = rows[images_of_class[examples.owners[rows]] > 1]
-    return HeldOut(outputs[rows], examples.owners[rows])
+    return HeldOut(discount_blanks(outputs[rows]), examples.owners[rows])
 
 
 def _outputs_without(groups: np.ndarray, kernel: np.ndarray, penalties: np.ndarray, goals: np.ndarray) -> np.ndarray:
@@ -68,4 +69,4 @@ def outputs_for_strangers(
 ) -> np.ndarray:
     """For the first copy of each image, from units that have not seen its class."""
     outputs = _outputs_without(examples.owners, kernel, penalties, goals)
-    return outputs[examples.firsts()]
+    return discount_blanks(outputs[examples.firsts()])

@@ -2,20 +2,20 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from scipy.special import log_softmax
+from scipy.special import log_softmax, logsumexp
 
-from hierarchy._units.views import Doubt, lead
+from hierarchy._units.views import PLATEAU, Doubt
 
-_GAINS = np.geomspace(1, 64, 31, dtype=np.float32)  # for outputs whose range is about 1
-_USUAL_GAIN = 12.0
-_SLOPES = np.array([0.03, 0.06, 0.12, 0.25, 0.5], np.float32)
-_UNKNOWN_SHARE = 0.03  # of what a classifier is expected to see
-_UNKNOWN_PASSING = 0.01  # the share of those that may pass the threshold
-_HIGHEST_THRESHOLD = 0.55  # with very few classes a stranger often has a clear nearest one, and no threshold helps
+_GAINS = np.geomspace(1, 48, 40)  # for outputs whose range is about 1
+_USUAL_GAIN, _USUAL_ACCURACY = 12.0, 0.8  # where no image can be held out
+_GAIN_OF_ONE_MORE = 0.6  # the finished units have seen one more image of the class, and are right more often
+_STRANGERS_BELOW, _ALLOWANCE = (
+    0.9,
+    0.25,
+)  # the highest leads are too few to measure, so they are taken as this far above
+_HIGHEST_LEAD = 0.72
 
 
 class HeldOut(NamedTuple):
@@ -36,41 +36,30 @@ class HeldOut(NamedTuple):
     def loss(self) -> float:
         """The cross-entropy at the best of a few gains. Unlike the accuracy, it tells close rivals apart."""
         right = np.arange(len(self.classes)), self.classes
-        return min(-self.weights() @ log_softmax(gain * self.outputs, 1)[right] for gain in _GAINS[5:26:2])
+        return min(-self.weights() @ log_softmax(gain * self.outputs, 1)[right] for gain in _GAINS[7::3])
 
 
-@jax.jit
-def _losses(outputs: Array, is_right: Array, weights: Array, boundary: Array | None) -> tuple[Array, Array]:
-    """The log loss of the best class's probability, for each gain and slope, and the threshold for each gain."""
-
-    def at_gain(gain: Array) -> tuple[Array, Array]:
-        threshold = gain if boundary is None else jnp.minimum(lead(gain * boundary), gain * _HIGHEST_THRESHOLD)
-
-        def loss(slope: Array) -> Array:
-            odds = lead(gain * outputs if boundary is None else Doubt(threshold, slope).temper(gain * outputs))
-            return (weights * (jax.nn.softplus(odds) - is_right * odds)).sum()
-
-        return jax.vmap(loss)(_SLOPES), threshold
-
-    return jax.lax.map(at_gain, _GAINS)
+def _leads(logits: np.ndarray) -> np.ndarray:
+    ordered = np.sort(logits, 1)
+    return ordered[:, -1] - logsumexp(ordered[:, :-1], 1)
 
 
-def calibrate(known: HeldOut, unknown: np.ndarray | None = None) -> tuple[float, Doubt | None]:
-    """A factor for the outputs. With `unknown`, the outputs for things of no class, also the doubt."""
-    count, boundary = len(known.classes), None
+def fit_gain(known: HeldOut) -> float:
+    """The factor on the outputs at which the best class is right as often as its probability says."""
+    count = len(known.classes)
+    if not count:
+        return _USUAL_GAIN
     # However many answers were right, the next may be wrong.
     is_right = ((known.outputs.argmax(1) == known.classes) * count + 0.5) / (count + 1)
-    outputs, weights = known.outputs, known.weights() if count else np.zeros(0)
-    if unknown is not None:
-        gaps = np.diff(np.sort(unknown, 1)[:, -2:], axis=1)[:, 0]
-        boundary = unknown[gaps.argsort()[int((1 - _UNKNOWN_PASSING) * len(gaps))]].astype(np.float32)
-        outputs, is_right = np.concatenate([outputs, unknown]), np.append(is_right, np.zeros(len(unknown)))
-        weights = np.append(weights, np.full(len(unknown), _UNKNOWN_SHARE / len(unknown)))
-    losses, thresholds = jax.device_get(
-        _losses(*(x.astype(np.float32) for x in (outputs, is_right, weights)), boundary)
-    )
-    if not count:
-        losses = np.abs(_GAINS - _USUAL_GAIN)[:, None] + np.abs(_SLOPES - np.median(_SLOPES))
-    gain, slope = np.unravel_index(losses.argmin(), losses.shape)
-    doubt = None if unknown is None else Doubt(jnp.asarray(thresholds[gain]), jnp.asarray(_SLOPES[slope]))
-    return float(_GAINS[gain]), doubt
+    leads = np.array([_leads(gain * known.outputs) for gain in _GAINS])
+    gain = _GAINS[((np.logaddexp(0, leads) - is_right * leads) @ known.weights()).argmin()]
+    return float(gain * (1 + _GAIN_OF_ONE_MORE * len(set(known.classes)) / count))
+
+
+def fit_doubt(known: HeldOut, strangers: np.ndarray, gain: float) -> Doubt:
+    """From the outputs for images whose whole class was held out."""
+    threshold = np.quantile(_leads(gain * strangers), _STRANGERS_BELOW) + gain * _ALLOWANCE
+    # Where the known classes are hard to tell apart, a high threshold would hold back most of the right answers.
+    accuracy = known.accuracy() if len(known.classes) else _USUAL_ACCURACY
+    highest = gain * _HIGHEST_LEAD * accuracy**3 - np.log(strangers.shape[1] - 1) / 2
+    return Doubt(jnp.asarray(np.float32(max(min(threshold, highest), PLATEAU[1] + 0.5))))

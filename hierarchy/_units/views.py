@@ -1,6 +1,7 @@
 """The units that `fit` trains: a metric on the planes, RBF units, and doubt about weak answers."""
 
 import dataclasses
+import math
 from typing import NamedTuple
 
 import jax
@@ -8,37 +9,47 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from hierarchy._common.arrays import dot, static
+from hierarchy._common.images import Plane
 from hierarchy._units.radial import RadialUnits, project, responses_at
 
 NO_CLASS = -1
 METRIC_SCALE = 2.0**-10  # so that an optimiser's step in `whitening` does as much as one in any other leaf
-_TRUST_AT_THRESHOLD = 1.1  # in log odds. The best class then has a probability of about 0.9.
-_FLATTENING = 8
+BLANK_GOAL = 16.0  # of the last output, for a blank image. It is as large as the logits, for the same reason.
+PLATEAU = 2.0, 2.15  # in log odds, just below a probability of 0.9
+_STEEPNESS, _KNEE = 3.0, 0.1
 
 
 class Doubt(NamedTuple):
-    """Mixes the probabilities with much flatter ones, unless the best class leads by more than unknown things do.
+    """Holds the best class below a probability of 0.9, until it leads by more than things of no class do.
 
     Attributes:
-        threshold: The lead, in log odds, from which a probability can pass 0.9.
-        slope: How fast the trust falls below that.
+        threshold: That lead, in log odds.
     """
 
     threshold: Array
-    slope: Array
 
     def temper(self, logits: Array) -> Array:
-        """Log probabilities, in the same order."""
-        excess = lead(logits)[..., None] - self.threshold
-        trust = _TRUST_AT_THRESHOLD + self.slope * excess + jax.nn.softplus(excess)
-        sharp, flat = jax.nn.log_softmax(logits), jax.nn.log_softmax(logits / _FLATTENING)
-        return jnp.logaddexp(jax.nn.log_sigmoid(trust) + sharp, jax.nn.log_sigmoid(-trust) + flat)
+        """Only the largest changes, and it stays the largest. A greater lead still gives a greater probability."""
+        (low, high), odds = PLATEAU, lead(logits)
+        threshold = jnp.maximum(self.threshold, high)
+        slope = (high - low) / (threshold - low)
+        past_low, past_threshold = (_KNEE * jax.nn.softplus((odds - x) / _KNEE) for x in (low, threshold))
+        change = (slope - 1) * past_low + (_STEEPNESS - slope) * past_threshold
+        return jnp.where(_is_best(logits), logits + change[..., None], logits)
+
+
+def discount_blanks(outputs: Plane) -> Plane:
+    """The outputs for the classes, which fade as the last one says that the image is blank."""
+    return outputs[..., :-1] * math.e ** -((3 * outputs[..., -1:] / BLANK_GOAL) ** 2)
+
+
+def _is_best(logits: Array) -> Array:
+    return jax.nn.one_hot(logits.argmax(-1), logits.shape[-1], dtype=bool)
 
 
 def lead(logits: Array) -> Array:
     """The log odds of the best class."""
-    is_best = jax.nn.one_hot(logits.argmax(-1), logits.shape[-1], dtype=bool)
-    return logits.max(-1) - jax.nn.logsumexp(jnp.where(is_best, -jnp.inf, logits), -1)
+    return logits.max(-1) - jax.nn.logsumexp(jnp.where(_is_best(logits), -jnp.inf, logits), -1)
 
 
 class Metric(NamedTuple):
@@ -70,6 +81,7 @@ class ViewUnits:
 
     Attributes:
         metric: None compares the planes as they are.
+        radial: Its weights have a column for each class, and a last one for blank images.
         log_scale: The logarithm of the norm of the projection's columns, which are orthogonal.
         doubt: None where there are only two classes.
         owners: The class of each unit's image, or −1 for a blank one.
@@ -93,5 +105,5 @@ class ViewUnits:
         return responses.reshape(*x.shape[:-1], len(self.owners))
 
     def logits(self, x: Array) -> Array:
-        logits = dot(self.responses(x), self.radial.weights) * self.radial.scales[2]
+        logits = discount_blanks(dot(self.responses(x), self.radial.weights) * self.radial.scales[2])
         return logits if self.doubt is None else self.doubt.temper(logits)
