@@ -10,6 +10,7 @@ from hierarchy._detection.detect import Detections, detect
 from hierarchy._detection.faces import face_detector
 from hierarchy._detection.fit import fit_detector
 from hierarchy._detection.windows import Windows, score_windows
+from hierarchy._layers.drawing import draw_features
 from hierarchy._layers.feature_pooling import FeaturePooling, feature_pooling
 from hierarchy._layers.interface import StageLike
 from hierarchy._layers.level_cells import LevelCells
@@ -31,6 +32,7 @@ from hierarchy._recognition.saliency import saliency
 from hierarchy._recognition.structure import register_for_export as _register_for_export
 from hierarchy._recognition.structure import register_type
 from hierarchy._recognition.training import Trained, constrain, smooth, train
+from hierarchy._recognition.tuning import Tuning, tuning_curves, unit_responses
 from hierarchy._units import (
     CascadeUnits,
     Doubt,
@@ -81,6 +83,7 @@ __all__ = [
     "TanhUnit",
     "Templates",
     "Trained",
+    "Tuning",
     "UnitsLike",
     "ViewUnits",
     "Windows",
@@ -88,6 +91,7 @@ __all__ = [
     "constrain",
     "describe",
     "detect",
+    "draw_features",
     "encode",
     "encode_convolutional",
     "equalise",
@@ -124,6 +128,8 @@ __all__ = [
     "tanh_unit",
     "to_grey",
     "train",
+    "tuning_curves",
+    "unit_responses",
 ]
 
 __getattr__ = _internal.lazy_submodules(__name__, "estimators", "io")

@@ -38,6 +38,7 @@ Implementation = enum.StrEnum("Implementation", "auto xla mosaic")
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file, or faces for the face detector.")]
 Images = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Images, and folders to search for them.")]
+Classes = Annotated[Path, typer.Argument(metavar="FOLDER", help="One subfolder of images for each class.")]
 DecimalOption = Annotated[Decimal | None, typer.Option(help="The decimal mark, where the file leaves it open.")]
 LabelsOption = Annotated[Labels | None, typer.Option(help="What has labels, where the file leaves it open.")]
 TotalsOption = Annotated[Totals | None, typer.Option(help="What to do with rows and columns that may be totals.")]
@@ -112,7 +113,7 @@ def study(name: Study, out: ReportFolder, data: DataOption = None, seed: Seed = 
 
 @app.command()
 def fit(
-    folder: Annotated[Path, typer.Argument(help="One subfolder of images for each class.")],
+    folder: Classes,
     out: Annotated[Path, _output("The model file to write.")],
     preset: Annotated[Preset, typer.Option(help="The recipe.")] = Preset.recognizer,
     seed: Seed = 0,
@@ -141,12 +142,39 @@ def fit_detector(
 
 
 @app.command()
-def predict(model: ModelFile, paths: Images, out: Annotated[Path, _output("The CSV file to write.")]) -> None:
+def extend(
+    model: ModelFile, folder: Classes, out: Annotated[Path, _output("The model file to write.")], seed: Seed = 0
+) -> None:
+    """Add classes or images to a classifier, and keep its features."""
+    from experiments.cli.images import extend
+
+    _keep_compiled_code()
+    extend(model, folder, out, seed)
+
+
+@app.command()
+def predict(
+    model: ModelFile,
+    paths: Images,
+    out: Annotated[Path, _output("The CSV file to write.")],
+    top: Annotated[int, typer.Option("--top", "-k", min=1, help="How many classes to give for each image.")] = 1,
+) -> None:
     """Classify images, as rows of path, label and score."""
     from experiments.cli.images import predict
 
     _keep_compiled_code()
-    predict(model, paths, out)
+    predict(model, paths, out, top)
+
+
+@app.command()
+def evaluate(
+    model: ModelFile, folder: Classes, out: Annotated[Path, _output("The folder for report.html and three CSV files.")]
+) -> None:
+    """Measure a classifier on labelled images: each class, the confusions, and the worst mistakes."""
+    from experiments.cli.evaluate import evaluate
+
+    _keep_compiled_code()
+    evaluate(model, folder, out)
 
 
 @app.command()

@@ -11,19 +11,48 @@ import numpy as np
 import hierarchy
 from experiments.progress import console, track
 from experiments.reports.spreadsheets import refuse_to_overwrite, write_csv
-from hierarchy.io import conform, find_images, map_images, read_classes, read_images
+from hierarchy.io import conform, find_classes, find_images, map_images, read_classes, read_images
 from tropical.internal import check_writable, replacing
+
+
+def remark_on_loose(folder: pathlib.Path, loose: Sequence[pathlib.Path]) -> None:
+    if loose:
+        console.print(f"Skipping {len(loose)} images that are directly in {folder}, and so have no class.")
+
+
+def _print_estimate(accuracy: float) -> None:
+    if np.isnan(accuracy):
+        print("Its accuracy cannot be estimated, since no class has two images.")
+    else:
+        print(f"Estimated accuracy on held-out images: {accuracy:.1%}, as the mean over the classes.")
 
 
 def fit(folder: pathlib.Path, out: pathlib.Path, preset: str, seed: int) -> None:
     check_writable(out)
-    images, labels, files, loose = read_classes(folder, None if preset == "recognizer" else False, progress=track)
-    if loose:
-        console.print(f"Skipping {len(loose)} images that are directly in {folder}, and so have no class.")
+    colour, side = None if preset == "recognizer" else False, hierarchy.PRESETS[preset].sides[0]
+    images, labels, files, loose = read_classes(folder, colour, side=side, progress=track)
+    remark_on_loose(folder, loose)
     refuse_to_overwrite([out], files)
-    hierarchy.save(out, hierarchy.fit(jax.random.key(seed), images, labels, preset, progress=track))
+    classifier, accuracy = hierarchy.fit_and_estimate(jax.random.key(seed), images, labels, preset, progress=track)
+    hierarchy.save(out, classifier)
     kind = "colour" if images.ndim == 4 else "grey"
     print(f"{out}: {preset}, {len(set(labels))} classes, from {len(files)} {kind} images")
+    _print_estimate(accuracy)
+
+
+def extend(model: pathlib.Path, folder: pathlib.Path, out: pathlib.Path, seed: int) -> None:
+    check_writable(out)
+    classifier, (labels, files, loose) = load_classifier(model), find_classes(folder)
+    remark_on_loose(folder, loose)
+    refuse_to_overwrite([out], [model, *files])
+    if not all(isinstance(label, str) for label in classifier.classes):
+        raise ValueError(f"The classes of {model} are not text, as folder names are. Use hierarchy.extend in Python.")
+    images = np.stack(list(_classifier_inputs(classifier, files, "Reading images")))
+    extended, accuracy = hierarchy.extend(jax.random.key(seed), classifier, images, labels, progress=track)
+    hierarchy.save(out, extended)
+    new = len(extended.classes) - len(classifier.classes)
+    print(f"{out}: {len(extended.classes)} classes, of which {new} are new, with {len(files)} more images")
+    _print_estimate(accuracy)
 
 
 def _load(path: pathlib.Path) -> hierarchy.Classifier | hierarchy.Model:
@@ -45,21 +74,32 @@ def _classifier_inputs(
     return track(images, description, len(files))
 
 
-def predict(model: pathlib.Path, paths: Sequence[pathlib.Path], out: pathlib.Path) -> None:
+def probabilities(
+    classifier: hierarchy.Classifier, model: pathlib.Path, files: Sequence[pathlib.Path]
+) -> Iterator[np.ndarray]:
+    """For each file, in float64, where confident predictions still differ."""
+    images = _classifier_inputs(classifier, files, "Classifying")
+    for file, logits in zip(
+        files, map_images(lambda x: hierarchy.score(classifier, x), images, len(files)), strict=True
+    ):
+        if not np.isfinite(logits).all():
+            raise ValueError(f"{model} gives no finite score for {file}. Its parameters may hold NaN.")
+        odds = np.exp(logits.astype(float) - logits.max())
+        yield odds / odds.sum()
+
+
+def predict(model: pathlib.Path, paths: Sequence[pathlib.Path], out: pathlib.Path, top: int) -> None:
     classifier, files = load_classifier(model), list(find_images(paths))
     refuse_to_overwrite([out], [model, *files])
+    top = min(top, len(classifier.classes))
 
-    def rows() -> Iterator[tuple[str, str, float]]:
-        images = _classifier_inputs(classifier, files, "Classifying")
-        scores = map_images(lambda x: hierarchy.score(classifier, x), images, len(files))
-        for file, logits in zip(files, scores, strict=True):
-            if not np.isfinite(logits).all():
-                raise ValueError(f"{model} gives no finite score for {file}. Its parameters may hold NaN.")
-            # In float64, where confident predictions still differ.
-            probability = 1 / np.exp(logits.astype(float) - logits.max()).sum()
-            yield str(file), str(classifier.classes[logits.argmax()]), float(probability)
+    def rows() -> Iterator[list[object]]:
+        for file, scores in zip(files, probabilities(classifier, model, files), strict=True):
+            best = np.argsort(-scores, kind="stable")[:top]
+            yield [str(file), *(cell for i in best for cell in (str(classifier.classes[i]), float(scores[i])))]
 
-    write_csv(out, ["path", "label", "score"], rows())
+    others = [f"{column}_{rank}" for rank in range(2, top + 1) for column in ("label", "score")]
+    write_csv(out, ["path", "label", "score", *others], rows())
     print(f"{out}: {len(files)} images")
 
 

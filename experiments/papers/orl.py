@@ -36,26 +36,30 @@ def random_split(key: Array, people: int, images: int, training_views: int) -> l
 
 
 @jax.jit(static_argnums=3)
-def core(key: Array, images: Array, dictionary: Array, config: Config) -> dict[str, Array]:
-    """The accuracy of each method on each random split of (people, images, height, width)."""
+def core(key: Array, images: Array, dictionary: Array, config: Config) -> tuple[dict[str, Array], dict[str, Array]]:
+    """Each method's accuracy on (people, images, height, width): on each random split, and from the first images."""
     pixels, people = hierarchy.resize(images, datasets.SIZE), jnp.arange(len(images))[:, None]
     c1, c2 = (hierarchy.features(model, pixels) for model in (config.model(), config.model(dictionary)))
+    layers, count = {"c2": c2, "c1": c1, "pixels": pixels}, config.training_views
 
     def score(key: Array) -> dict[str, Array]:
-        train, test = random_split(key, len(images), images.shape[1], config.training_views)
-        layers = {"c2": c2, "c1": c1, "pixels": pixels}
+        train, test = random_split(key, len(images), images.shape[1], count)
         return {name: nearest_view_accuracy(x[people, train], x[people, test]) for name, x in layers.items()}
 
-    return jax.lax.map(score, jax.random.split(key, config.splits))
+    splits = jax.lax.map(score, jax.random.split(key, config.splits))
+    return splits, {name: nearest_view_accuracy(x[:, :count], x[:, count:]) for name, x in layers.items()}
 
 
 def run(key: Array, images: np.ndarray, config: Config) -> Results:
     dictionary = config.read_dictionary()
     with step("Classifying every split"):
-        splits = jax.device_get(core(key, images, dictionary, config))
+        splits, first = jax.device_get(core(key, images, dictionary, config))
     example = hierarchy.resize(images[0, 0], datasets.SIZE)
     return {
         "accuracy": {name: mean_interval(splits[name]) for name in METHODS},
+        "spread": {name: {"deviation": x.std(), "lowest": x.min(), "highest": x.max()} for name, x in splits.items()},
+        "splits_at_paper": int((splits["c2"] >= PAPER["c2"] - 1e-3).sum()),
+        "first_images": first,
         "paper": PAPER,
         "splits": splits,
         "artefacts": {"example": (example, hierarchy.activations(config.model(dictionary), example))},
@@ -72,7 +76,9 @@ def report(results: Results) -> list[Block]:
             label,
             PAPER.get(name, "–"),
             show_interval(results["accuracy"][name], ""),
-            f"{np.std(results['splits'][name]):.1f}",
+            "{lowest:.1f} to {highest:.1f}".format(**results["spread"][name]),
+            f"{results['spread'][name]['deviation']:.1f}",
+            f"{results['first_images'][name]:.1f}",
         ]
         for name, label in METHODS.items()
     ]
@@ -80,7 +86,9 @@ def report(results: Results) -> list[Block]:
     return [
         "The percentage recognised: the mean over random splits of these images, with its 95% interval. "
         "No default setting was chosen on ORL.",
-        Table(["Method", "The paper", "Here", "Deviation between splits"], rows),
+        Table(["Method", "The paper", "Here", "Single splits", "Their deviation", "From the first images"], rows),
+        f"The paper gives no number of splits. {results['splits_at_paper']} of these {len(splits[METHODS['c2']])} reach "
+        "its 96% with C2. The last column is the customary split, which trains on each person's first images.",
         Plot(plots.histogram(splits, "Recognised (%)", "Splits", 12), "The spread over splits."),
         Plot(plots.layers(*results["artefacts"]["example"]), "One face through the hierarchy."),
     ]

@@ -18,6 +18,7 @@ from tropical.internal import replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from PIL.Image import Image
 
 
 class Heading(NamedTuple):
@@ -39,7 +40,19 @@ class Plot(NamedTuple):
     caption: str
 
 
-Block = str | Heading | Link | Table | Plot
+class Gallery(NamedTuple):
+    """Pictures, each with two lines below it."""
+
+    entries: Sequence[tuple["Image", str, str]]
+
+
+Block = str | Heading | Link | Table | Plot | Gallery
+
+
+def _jpeg(picture: "Image") -> str:
+    buffer = io.BytesIO()
+    picture.save(buffer, "JPEG", quality=88)
+    return base64.b64encode(buffer.getvalue()).decode()
 
 
 def _png(figure: "Figure") -> str:
@@ -51,9 +64,9 @@ def _png(figure: "Figure") -> str:
 def write_page(path: pathlib.Path, title: str, blocks: Sequence[Block]) -> None:
     templates = jinja2.Environment(loader=jinja2.PackageLoader("experiments.reports"), autoescape=True)
     parts = [(type(block).__name__, block) for block in blocks]
-    page = templates.get_template("page.html").render(title=title, parts=parts, png=_png)
+    page = templates.get_template("page.html").render(title=title, parts=parts, png=_png, jpeg=_jpeg)
     with replacing(path) as draft:
-        draft.write_text(page, encoding="utf-8")
+        draft.write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
 def plain(value: object) -> object:

@@ -11,7 +11,7 @@ from hierarchy._layers.stage import Stage
 
 EDGE_PLANES, EDGE_STRIDE = 8, 4
 _NORM = 8.0  # of the filters. Unit ones would lose their zero mean within a few steps of training.
-_CONTRAST = 1.41 / _NORM
+_CONTRAST = 2.0 / _NORM
 _COLOUR_WEIGHT = 0.5
 
 

@@ -9,6 +9,8 @@ from jax import Array
 
 from hierarchy._common.arrays import dot
 
+N_DRAWS = 7
+
 
 class Jitter(NamedTuple):
     """Standard deviations: of logarithms for the factors, in radians for angles, and in image widths for the shift.
@@ -37,9 +39,13 @@ class Jitter(NamedTuple):
     def distort(self, key: Array, image: Array, strength: Array | float = 1.0) -> tuple[Array, Array]:
         """A random copy of (H, W) or (H, W, 3), and whether it is mirrored. At strength 0 it is the image itself."""
         normal_key, mirror_key = jax.random.split(key)
-        draws = strength * jax.random.normal(normal_key, (7,), image.dtype)
-        scale, stretch, shear, rotation, down, brightness = draws[:6] * jnp.array(self[:6], image.dtype)
+        draws = strength * jax.random.normal(normal_key, (N_DRAWS,), image.dtype)
         mirrored = jax.random.uniform(mirror_key) < strength * self.mirror
+        return self.warp(image, draws, mirrored), mirrored
+
+    def warp(self, image: Array, draws: Array, mirrored: Array | bool = False) -> Array:
+        """The copy that is `draws` deviations away in the first six fields, and then in the shift across."""
+        scale, stretch, shear, rotation, down, brightness = draws[:6] * jnp.array(self[:6], image.dtype)
         height, width = image.shape[:2]
         centre, flip = (np.array([height, width]) - 1) / 2, jnp.where(mirrored, -1, 1)
         places = np.r_[np.mgrid[:height, :width].reshape(2, -1) - centre[:, None], np.ones((1, height * width))]
@@ -54,4 +60,4 @@ class Jitter(NamedTuple):
             return jax.scipy.ndimage.map_coordinates(plane, source, order=1, mode="nearest")
 
         moved = sample(image) if image.ndim == 2 else jax.vmap(sample, 2, 2)(image)
-        return jnp.minimum(moved * jnp.exp(brightness), 1), mirrored
+        return jnp.minimum(moved * jnp.exp(brightness), 1)

@@ -5,15 +5,16 @@ from typing import NamedTuple
 import jax
 import numpy as np
 from jax import Array
+from scipy.special import ndtri
 
 from hierarchy._common.images import unit_range_on_host
 from hierarchy._common.streams import Progress
-from hierarchy._recognition.augment import Jitter
+from hierarchy._recognition.augment import N_DRAWS, Jitter
 from hierarchy._recognition.front_end import FrontEnd, enlarge, normalise, planes
 from hierarchy._recognition.presets import Preset
 from hierarchy._units.views import BLANK_GOAL, NO_CLASS
 
-_BATCH = 64
+_BATCH = 32
 _MIRROR_IMPORTANCE = 0.3  # below 1, so that classes which are each other's mirror images stay apart
 _TURN = 4  # images that a class adds to a sample at a time, so that each can be predicted from the others
 
@@ -98,40 +99,48 @@ def blank_images(rng: np.random.Generator, front_end: FrontEnd, count: int) -> n
     return images if front_end.model.colour else images[..., 0]
 
 
-@jax.jit(static_argnums=5)
-def _jittered_planes(
-    key: Array, batch: int, front_end: FrontEnd, pixels: Array, strength: Array, jitter: Jitter
-) -> Array:
-    noise_keys, keys = jax.random.split(jax.random.fold_in(key, batch), (2, len(pixels)))
-    if jitter.noise:
-        pixels = jax.vmap(jitter.add_noise)(noise_keys, pixels, strength)
+def spread_draws(rng: np.random.Generator, examples: Examples) -> np.ndarray:
+    """Normal draws for `Jitter.warp`. The copies of one image take different quantiles, so that a few cover the range."""
+    count = max(examples.copies.max(), 1)
+    ranks = rng.random((examples.sources.max() + 1, count, N_DRAWS)).argsort(1)[examples.sources, examples.copies - 1]
+    return (ndtri((ranks + rng.uniform(0.1, 0.9, ranks.shape)) / count) * (examples.copies > 0)[:, None]).astype(
+        np.float32
+    )
+
+
+@jax.jit(static_argnums=3)
+def _jittered_planes(front_end: FrontEnd, pixels: Array, draws: Array, jitter: Jitter) -> Array:
     pixels = enlarge(front_end, pixels)
-    if any(jitter):
-        pixels, _ = jax.vmap(jitter.distort)(keys, pixels, strength)
-    return planes(front_end, normalise(front_end, pixels))
+    return planes(front_end, normalise(front_end, jax.vmap(jitter.warp)(pixels, draws) if any(jitter[:6]) else pixels))
 
 
 class Copier(NamedTuple):
-    """Makes the examples' planes. `pictures` holds the image of each example."""
+    """Makes the examples' planes. The last three fields have an entry for each example."""
 
-    key: Array
+    rng: np.random.Generator
     front_end: FrontEnd
     jitter: Jitter
     pictures: list[np.ndarray]
     copies: np.ndarray
+    draws: np.ndarray
+
+    def _pixels(self, row: int) -> np.ndarray:
+        pixels = unit_range_on_host(self.pictures[row][:, :: -1 if is_mirrored(self.copies[row], self.jitter) else 1])
+        if self.jitter.noise and self.copies[row]:
+            pixels += (
+                self.jitter.noise
+                * self.rng.random()
+                * pixels.std()
+                * self.rng.standard_normal(pixels.shape, np.float32)
+            )
+        return pixels
 
     def describe(self, rows: np.ndarray, progress: Progress = lambda items, description: items) -> np.ndarray:
         """(rows, places, planes)."""
-        batches, unmirrored = [], self.jitter._replace(mirror=0.0)
+        batches = []
         for start in progress(range(0, len(rows), _BATCH), "Describing the images"):
             batch = np.resize(rows[start : start + _BATCH], _BATCH)
-            steps = np.where(is_mirrored(self.copies[batch], self.jitter), -1, 1)
-            pixels = np.stack(
-                [unit_range_on_host(self.pictures[row][:, ::step]) for row, step in zip(batch, steps, strict=True)]
-            )
-            strength = (self.copies[batch] > 0).astype(np.float32)
-            batches.append(
-                np.asarray(_jittered_planes(self.key, int(batch[0]), self.front_end, pixels, strength, unmirrored))
-            )
+            pixels = np.stack([self._pixels(row) for row in batch])
+            batches.append(np.asarray(_jittered_planes(self.front_end, pixels, self.draws[batch], self.jitter)))
         maps = np.concatenate(batches)[: len(rows)]
         return maps.reshape(len(maps), -1, maps.shape[-1])

@@ -1,12 +1,14 @@
 """From labelled images to a classifier."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import NamedTuple
 
 import jax
 import numpy as np
 from jax import Array
+from threadpoolctl import threadpool_limits
 
 from hierarchy._common.arrays import host_generator
 from hierarchy._common.images import as_images
@@ -48,6 +50,11 @@ def _as_labels(labels: ArrayLike, count: int, earlier: Sequence[Label] = ()) -> 
 def _check_on_host(*arguments: object) -> None:
     if is_traced(arguments):
         raise TypeError("fit runs on the host, outside jit, vmap and grad. To train inside them, use train.")
+
+
+def _one_blas_thread() -> AbstractContextManager[object]:
+    """The host's products are small, and idle BLAS threads spin on the cores that XLA needs."""
+    return threadpool_limits(1, "blas")
 
 
 def _at_size(images: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -117,10 +124,11 @@ def fit_and_estimate(
     images = _as_training_images(images, preset.sides[0])
     classes, indices = _as_labels(labels, len(images))
     layer_key, key = jax.random.split(key)
-    for _ in progress(range(1), "Learning the combination features"):
-        front_end = fit_front_end(layer_key, images, preset, model)
     fit_units = fit_view_units if preset.units == "radial" else _fit_paper_units
-    front_end, units, accuracy = fit_units(key, front_end, images, indices, preset, progress)
+    with _one_blas_thread():
+        for _ in progress(range(1), "Learning the combination features"):
+            front_end = fit_front_end(layer_key, images, preset, model)
+        front_end, units, accuracy = fit_units(key, front_end, images, indices, preset, progress)
     return Fitted(Classifier.from_parts(front_end, units, classes), accuracy)
 
 
@@ -207,5 +215,6 @@ def extend(
         units, accuracy = fit_templates(views, np.append(renumbered[list(earlier.owners)], indices))
     else:
         preset = as_preset(preset, len(classes))
-        units, accuracy = extend_view_units(key, front_end, earlier, renumbered, images, indices, preset, progress)
+        with _one_blas_thread():
+            units, accuracy = extend_view_units(key, front_end, earlier, renumbered, images, indices, preset, progress)
     return Fitted(Classifier.from_parts(front_end, units, classes), accuracy)

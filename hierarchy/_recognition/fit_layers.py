@@ -84,17 +84,21 @@ def _first_stage_at_each_size(front_end: FrontEnd, images: Array) -> Array:
     return jnp.concatenate([flatten(complex_cells(front_end.model, pixels)) for pixels in sizes], -1)
 
 
-def _learn_graded_model(key: Array, front_end: FrontEnd, sample: np.ndarray, preset: Preset) -> Model:
-    colour = front_end.model.colour
+def _learn_graded_model(key: Array, front_end: FrontEnd, images: np.ndarray, preset: Preset) -> Model:
+    colour, rng = front_end.model.colour, host_generator(key)
+    sample = images[rng.permutation(len(images))[:_IMAGES_FOR_PATCHES]]
     edges = dataclasses.replace(edge_model(colour and preset.normalisation == "none"), colour=colour)
     first = functools.partial(_first_stage_at_each_size, dataclasses.replace(front_end, model=edges))
-    rows, sides = map_array(first, sample[:_IMAGES_FOR_PATCHES]), [-(-side // EDGE_STRIDE) for side in preset.sides]
+    rows, sides = map_array(first, sample), [-(-side // EDGE_STRIDE) for side in preset.sides]
     parts = np.split(rows, np.cumsum([EDGE_PLANES * side**2 for side in sides[:-1]], dtype=int), 1)
     c1 = [part.reshape(-1, side, side, EDGE_PLANES) for part, side in zip(parts, sides, strict=True)]
-    return edges.then(learn_whitened_stage(host_generator(key), c1, preset.n_features, preset.patches))
+    return edges.then(learn_whitened_stage(rng, c1, preset.n_features, preset.patches))
 
 
-def _learn_paper_model(keys: Sequence[Array], front_end: FrontEnd, sample: np.ndarray, preset: Preset) -> Model:
+def _learn_paper_model(key: Array, front_end: FrontEnd, images: np.ndarray, preset: Preset) -> Model:
+    choice_key, *keys = jax.random.split(key, 3)
+    sample = images[np.asarray(jax.random.permutation(choice_key, len(images)))[:IMAGES_FOR_DICTIONARY]]
+
     def c1_of(model: Model) -> Array:
         return describe_pixels(dataclasses.replace(front_end, model=model, sides=preset.sides[:1], grid=None), sample)
 
@@ -124,17 +128,15 @@ def _level_cells(front_end: FrontEnd) -> LevelCells:
 
 def fit_front_end(key: Array, images: np.ndarray, preset: Preset, model: Model | None) -> FrontEnd:
     """The preset's own layers, or `model`. Any level cells still have to be given their gain."""
-    (choice_key, *keys), colour = jax.random.split(key, 3), images.ndim == 4
-    sample = images[np.asarray(jax.random.permutation(choice_key, len(images)))[:IMAGES_FOR_DICTIONARY]]
-    size, levels = (images.shape[1], images.shape[2]), black_and_white(sample)
+    size, levels, colour = (images.shape[1], images.shape[2]), black_and_white(images), images.ndim == 4
     front_end = FrontEnd(
         Model((), colour=colour), None, size, preset.normalisation, True, levels, preset.sides, preset.grid
     )
     if model is not None:
         model = _as_own_model(model, colour, preset)
     elif preset.layers == "graded":
-        model = _learn_graded_model(keys[0], front_end, sample, preset)
+        model = _learn_graded_model(key, front_end, images, preset)
     else:
-        model = _learn_paper_model(keys, front_end, sample, preset)
+        model = _learn_paper_model(key, front_end, images, preset)
     front_end = dataclasses.replace(front_end, model=model)
     return dataclasses.replace(front_end, level_cells=_level_cells(front_end) if np.any(preset.level_share) else None)

@@ -10,7 +10,7 @@ from jax import Array
 
 from hierarchy._common.arrays import host_generator
 from hierarchy._common.streams import Progress
-from hierarchy._recognition.examples import Copier, Examples, arrange, blank_images, copies_of
+from hierarchy._recognition.examples import Copier, Examples, arrange, blank_images, copies_of, spread_draws
 from hierarchy._recognition.fit_metric import fit_metric, level_gain, split_levels, with_level_gain
 from hierarchy._recognition.front_end import FrontEnd
 from hierarchy._recognition.presets import Preset
@@ -133,7 +133,14 @@ def fit_view_units(
     pictures = [*(images[index] for index in shuffled), *blank_images(rng, front_end, blanks)]
     unordered = copies_of(classes[shuffled], blanks, preset, len(images))
     examples, order = arrange(unordered, preset.views)
-    copier = Copier(key, front_end, preset.jitter, [pictures[i] for i in unordered.sources[order]], examples.copies)
+    copier = Copier(
+        rng,
+        front_end,
+        preset.jitter,
+        [pictures[i] for i in unordered.sources[order]],
+        examples.copies,
+        spread_draws(rng, examples),
+    )
     own = examples.take(slice(preset.views))
     maps, sample = copier.describe(np.arange(len(own.owners)), progress), own.firsts()[:_IMAGES_FOR_SETTINGS]
     metric = fit_metric(split_levels(front_end, maps[sample])[0], preset)
@@ -167,7 +174,10 @@ def extend_view_units(
     new = copies_of(classes, 0, preset, len(images) + len(old.firsts()))
     both = zip(old, new._replace(sources=new.sources + old.sources.max() + 1), strict=True)
     examples, order = arrange(Examples(*map(np.concatenate, both)), preset.views)
-    copier = Copier(key, front_end, preset.jitter, [images[index] for index in new.sources], new.copies)
+    rng = host_generator(key)
+    copier = Copier(
+        rng, front_end, preset.jitter, [images[index] for index in new.sources], new.copies, spread_draws(rng, new)
+    )
     projection, centres, _ = (np.asarray(x) * scale for x, scale in zip(units.radial, units.radial.scales, strict=True))
     # The shortest vectors that land on the centres, which is all that the earlier units saw of their views.
     earlier = (centres @ np.linalg.pinv(projection.T @ projection, hermitian=True)) @ projection.T

@@ -11,7 +11,7 @@ from hierarchy._layers.stage import WHITENING_SCALE, Stage
 _SIZE, _STRIDE = 3, 3
 _ROUNDS = 8
 _FLOOR = 0.1  # added to each variance, relative to their mean, so that whitening does not magnify noise
-_THRESHOLD = 0.5  # in deviations above a cell's mean response
+_THRESHOLD = 0.25  # in deviations above a cell's mean response
 _DEVIATION = 0.04  # of a cell's response. Then the tanh of the complex cells is nearly linear.
 
 

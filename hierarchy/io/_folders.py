@@ -114,14 +114,38 @@ def read_images(
                 yield image
 
 
-def _files_by_class(folder: pathlib.Path) -> dict[str, list[pathlib.Path]]:
+class LabelledFiles(NamedTuple):
+    """The name of each file's class. `loose` files have none."""
+
+    labels: list[str]
+    files: list[pathlib.Path]
+    loose: list[pathlib.Path]
+
+
+def find_classes(folder: Location, fewest: int = 1) -> LabelledFiles:
+    """The images of a folder with one subfolder for each class, without reading them.
+
+    Args:
+        folder: It holds the subfolders.
+        fewest: Fewer classes than this are refused.
+
+    Example:
+        >>> os.makedirs("pets/cat"), Image.new("L", (4, 4)).save("pets/cat/a.png")
+        (None, None)
+        >>> hierarchy.io.find_classes("pets").labels
+        ['cat']
+    """
+    folder = pathlib.Path(folder)
     if not folder.is_dir():
         raise ValueError(f"{folder} is not a folder. It should hold one subfolder of images for each class.")
     classes = sorted(path for path in folder.iterdir() if path.is_dir() and not _is_hidden(path.name))
-    if len(classes) < 2:
-        names = f"only {classes[0].name!r}" if classes else "none"
-        raise ValueError(f"{folder} needs a subfolder of images for each of two classes or more, but has {names}.")
-    return {path.name: list(find_images(path)) for path in classes}
+    if len(classes) < fewest:
+        names = f"only {', '.join(repr(path.name) for path in classes)}" if classes else "none"
+        wanted = {1: "class", 2: "of two classes or more"}.get(fewest, f"of {fewest} classes or more")
+        raise ValueError(f"{folder} needs a subfolder of images for each {wanted}, but has {names}.")
+    found = [(path.name, file) for path in classes for file in find_images(path)]
+    loose = sorted(path for path in folder.iterdir() if path.is_file() and is_image_name(path.name))
+    return LabelledFiles([label for label, _ in found], [file for _, file in found], loose)
 
 
 def read_classes(
@@ -147,10 +171,8 @@ def read_classes(
         >>> found.images.shape, found.labels
         ((2, 96, 96), ['black', 'white'])
     """
-    by_class = _files_by_class(pathlib.Path(folder))
-    files = [file for own in by_class.values() for file in own]
+    labels, files, loose = find_classes(folder, fewest=2)
     counter = progress(range(len(files)), "Reading images")
     images = read_images(files, lambda pixels: reduced(pixels, side))
     pixels = stack_images((image for _, image in zip(counter, images, strict=True)), colour, side)
-    loose = sorted(path for path in pathlib.Path(folder).iterdir() if path.is_file() and is_image_name(path.name))
-    return LabelledImages(pixels, [name for name, own in by_class.items() for _ in own], files, loose)
+    return LabelledImages(pixels, labels, files, loose)
