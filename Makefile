@@ -1,9 +1,10 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
+CHIPS ?= H100 A100
 VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest --numprocesses=2 --dist=worksteal
 
-.PHONY: demo test test-slow lint bench gpu gpu-compile compile-for-H100 compile-for-A100
+.PHONY: demo test test-slow lint bench gpu gpu-rehearsal gpu-compile compile-for-H100 compile-for-A100
 
 demo: $(VENV)/with-base
 	$(BIN)/tropicortex demo
@@ -27,9 +28,13 @@ bench: $(VENV)/with-peers
 gpu: $(VENV)/with-cuda
 	$(BIN)/tropicortex gpu
 
-# Needs no GPU, but Python 3.12 or later. It has its own environment, where JAX would complain of the missing driver.
+# The same on the CPU, at small sizes. Most of it is compiling, which LLVM's optimisations would make twice as slow.
+gpu-rehearsal: $(VENV)/with-test
+	JAX_DISABLE_MOST_OPTIMIZATIONS=1 $(BIN)/tropicortex gpu --shrink 256 --out out/rehearsal.html
+
+# Needs no GPU. It has its own environment, where JAX would complain of the missing driver.
 gpu-compile:
-	JAX_PLATFORMS=cpu $(MAKE) --jobs=2 --output-sync VENV=$(VENV)-compiler compile-for-H100 compile-for-A100
+	JAX_PLATFORMS=cpu $(MAKE) --jobs=2 --output-sync VENV=$(VENV)-compiler $(CHIPS:%=compile-for-%)
 	JAX_PLATFORMS=cpu $(VENV)-compiler/bin/python -m pytest tests/experiments/gpu/test_inspection.py
 
 compile-for-H100 compile-for-A100: compile-for-%: $(VENV)/with-gpu-compiler

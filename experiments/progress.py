@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-Item = TypeVar("Item")
 console = Console(stderr=True, markup=False, highlight=False)
 
 
@@ -21,12 +19,14 @@ def _bar() -> Progress:
     return Progress(*columns, console=console, redirect_stdout=False, refresh_per_second=4)
 
 
-def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
+def track[Item](items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
     with _bar() as bar:
         yield from bar.track(items, total=total, description=description)
 
 
-def track_amounts(items: Iterable[Item], amount: Callable[[Item], int], description: str, total: int) -> Iterator[Item]:
+def track_amounts[Item](
+    items: Iterable[Item], amount: Callable[[Item], int], description: str, total: int
+) -> Iterator[Item]:
     """For items that each stand for some amount of the work."""
     with _bar() as bar:
         task = bar.add_task(description, total=total)

@@ -12,7 +12,7 @@ from hierarchy.io import conform
 Describe = Callable[[Sequence[np.ndarray]], np.ndarray]
 
 _BATCH = 32
-_IMAGENET_MEAN, _IMAGENET_DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+_IMAGENET_MEAN, _IMAGENET_DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 
 
 def _in_batches(

@@ -4,6 +4,7 @@ import functools
 import pathlib
 import tempfile
 from collections.abc import Callable, Iterator
+from typing import cast
 
 import jax
 import numpy as np
@@ -64,14 +65,21 @@ def classifiers() -> Iterator[Case]:
     for count in (1, 500):
         images, size = crops(count), f"{count} of 64×64"
         saliency = functools.partial(hierarchy.saliency, label=0)
-        for function in (hierarchy.describe, hierarchy.score, hierarchy.predict):
+        for function in (hierarchy.describe, hierarchy.score, hierarchy.predict, hierarchy.unit_responses):
             yield Case(f"{function.__name__}, {size}", function, (classifier, images), {})
         yield Case(f"saliency, {size}", saliency, (classifier, images), {})
     labels, optimizer, components = np.arange(100) % 4, optax.adam(1e-3), tropical.pca(uniform(100, 100))
     with tempfile.TemporaryDirectory() as folder:
         path, images, photo = pathlib.Path(folder, "model"), crops(100), crops(1, 480, 500)[0]
+        mixed, c1 = [photo[: 200 + i, : 300 - i] for i in range(100)], uniform(100, 16, 16, 4)
+        stage = hierarchy.paper_model(coil_dictionary()).stages[1]
         calls: dict[str, Callable[[], object]] = {
             "fit, 100 images": lambda: hierarchy.fit(key, images, labels),
+            "extend, 100 images": lambda: hierarchy.extend(key, classifier, images, labels),
+            "score, a list of 100 sizes": lambda: hierarchy.score(classifier, mixed),
+            "tuning_curves, 25 steps": lambda: hierarchy.tuning_curves(classifier, images[0]),
+            "draw_features": lambda: hierarchy.draw_features(classifier.model),
+            "set_threshold, 100 planes": lambda: hierarchy.set_threshold(cast(hierarchy.Stage, stage), c1),
             "train, 10 steps of 64": lambda: hierarchy.train(key, classifier, images, labels, optimizer, 10),
             "preferred_image, 50 steps": lambda: hierarchy.preferred_image(key, classifier, 0, 50),
             "detect, 480×500": lambda: hierarchy.detect(classifier, photo, 0),

@@ -87,7 +87,7 @@ def report(results: Results) -> list[Block]:
         "The percentage recognised: the mean over random splits of these images, with its 95% interval. "
         "No default setting was chosen on ORL.",
         Table(["Method", "The paper", "Here", "Single splits", "Their deviation", "From the first images"], rows),
-        f"The paper gives no number of splits. {results['splits_at_paper']} of these {len(splits[METHODS['c2']])} reach "
+        f"The paper gives no number of splits. Here {results['splits_at_paper']} of them reach "
         "its 96% with C2. The last column is the customary split, which trains on each person's first images.",
         Plot(plots.histogram(splits, "Recognised (%)", "Splits", 12), "The spread over splits."),
         Plot(plots.layers(*results["artefacts"]["example"]), "One face through the hierarchy."),

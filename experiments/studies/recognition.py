@@ -125,10 +125,8 @@ def run(key: Array, data: tuple[np.ndarray, dict, dict, np.ndarray], config: Con
         peers = {name: make() for name, make in recognition_peers.PEERS.items() if name in config.peers}
     except ImportError as error:
         raise ValueError(f"The peers need {error.name}. Install the extra `recognition-peers`.") from None
-    seed, variants = (
-        int(jax.random.randint(key, (), 0, 2**30)),
-        {"The recognizer": {}} | (_VARIANTS if config.variants else {}),
-    )
+    seed = int(jax.random.randint(key, (), 0, 2**30))
+    variants: dict[str, dict] = {"The recognizer": {}, **(_VARIANTS if config.variants else {})}
     results: Results = {"tasks": {}, "strangers": {}}
     for name in config.tasks:
         task, rows = make_task(name, data, config.part, config.splits, seed), {}

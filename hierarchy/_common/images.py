@@ -1,7 +1,6 @@
 """Checks and conversions of image arrays."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +10,6 @@ from jax.typing import DTypeLike
 
 from hierarchy._common.checks import nan_unless
 from tropical.internal import ArrayLike, Numbers
-
-Plane = TypeVar("Plane", Array, np.ndarray)
 
 # Luma, red against green, and yellow against blue.
 OPPONENTS = np.array([[0.299, 0.587, 0.114], [0.707, -0.707, 0], [0.408, 0.408, -0.816]], np.float32)
@@ -96,7 +93,7 @@ def to_unit_range(images: Array, dtype: DTypeLike = jnp.float32) -> Array:
     return images.astype(max(jnp.dtype(dtype), images.dtype, key=lambda kind: kind.itemsize))
 
 
-def luma(red: Plane, green: Plane, blue: Plane) -> Plane:
+def luma[Plane: (Array, np.ndarray)](red: Plane, green: Plane, blue: Plane) -> Plane:
     return 0.299 * red + 0.587 * green + 0.114 * blue
 
 

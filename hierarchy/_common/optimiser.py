@@ -2,15 +2,13 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import chex
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
-
-Tree = TypeVar("Tree")
 
 
 class OptimiserState(NamedTuple):
@@ -34,7 +32,7 @@ def _explaining_failure() -> Iterator[None]:
         ) from error
 
 
-def _without_scalars(tree: Tree) -> Tree:
+def _without_scalars[Tree](tree: Tree) -> Tree:
     """`optax.sm3` needs every leaf to have an axis."""
     return jax.tree.map(jnp.atleast_1d, tree)
 
@@ -47,7 +45,7 @@ def start_descent(optimizer: optax.GradientTransformation, parameters: object) -
         return OptimiserState(optimizer.init(leaves), None)
 
 
-def descend(
+def descend[Tree](
     optimizer: optax.GradientTransformation, loss: Callable[[Tree], Array], parameters: Tree, state: OptimiserState
 ) -> tuple[Tree, OptimiserState, Array]:
     """The parameters after one step, which the caller projects, the new state, and the loss before the step."""

@@ -56,4 +56,4 @@ def draw_features(model: Model) -> np.ndarray:
         if stage.connections is not None:
             pictures = np.tensordot(np.asarray(stage.connections).T, pictures, 1)
     pictures /= np.abs(pictures).max((1, 2), keepdims=True) + 1e-30
-    return np.float32(np.clip(1 - pictures if stages[0].cells.rectify else 0.5 + pictures / 2, 0, 1))
+    return np.clip(1 - pictures if stages[0].cells.rectify else 0.5 + pictures / 2, 0, 1).astype(np.float32)

@@ -43,10 +43,10 @@ class LevelCells:
         channels = [pixels[..., index] for index in range(pixels.shape[-1])]
         if self.chroma_bins is None or len(channels) != 3:
             return [(jnp.clip(channel, -0.5, 1.5), self.bins) for channel in channels]
-        light, *chroma = (sum(float(w) * x for w, x in zip(axis, channels, strict=True)) for axis in OPPONENTS)
+        light, *chroma = (r * channels[0] + g * channels[1] + b * channels[2] for r, g, b in OPPONENTS.tolist())
         # Few surfaces are vivid, so the bins are spent on the pale ones.
-        chroma = [0.5 + 0.5 * jnp.tanh(x / _CHROMA_REACH) for x in chroma]
-        return [(jnp.clip(light, -0.5, 1.5), self.bins), *((x, self.chroma_bins) for x in chroma)]
+        squeezed = [(0.5 + 0.5 * jnp.tanh(x / _CHROMA_REACH), self.chroma_bins) for x in chroma]
+        return [(jnp.clip(light, -0.5, 1.5), self.bins), *squeezed]
 
     def respond(self, pixels: Array) -> Array:
         """(..., H, W, channels), with even H and W, to (..., H / stride, W / stride, all combinations of bins)."""

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,8 +15,6 @@ from hierarchy._common.checks import nan_unless
 from hierarchy._layers.pooled_sums import pooled_sums
 from hierarchy._layers.pooled_sums.definition import Cells, fire
 from tropical.internal import Implementation, batched
-
-Network = TypeVar("Network")  # any pytree that holds stages
 
 _NARROW_SIGMA = 0.1  # below this, only the nearest cells have any weight
 WHITENING_SCALE = 2.0**-10  # so that an optimiser's step in `whitening` does as much as one in the filters
@@ -110,7 +107,7 @@ def gaussian_weights(size: int, stride: int, sigma: Array) -> Float[Array, "pool
     return jnp.exp(of_cells * precision / 2) * lax.rsqrt(jnp.exp(of_norm * precision).sum())
 
 
-def map_stages(change: Callable[[Stage], Stage], tree: Network) -> Network:
+def map_stages[Network](change: Callable[[Stage], Stage], tree: Network) -> Network:
     return jax.tree.map(
         lambda x: change(x) if isinstance(x, Stage) else x, tree, is_leaf=lambda x: isinstance(x, Stage)
     )

@@ -100,7 +100,7 @@ def blank_images(rng: np.random.Generator, front_end: FrontEnd, count: int) -> n
 
 
 def spread_draws(rng: np.random.Generator, examples: Examples) -> np.ndarray:
-    """Normal draws for `Jitter.warp`. The copies of one image take different quantiles, so that a few cover the range."""
+    """Normal draws for `Jitter.warp`. An image's copies take different quantiles, so that a few cover the range."""
     count = max(examples.copies.max(), 1)
     ranks = rng.random((examples.sources.max() + 1, count, N_DRAWS)).argsort(1)[examples.sources, examples.copies - 1]
     return (ndtri((ranks + rng.uniform(0.1, 0.9, ranks.shape)) / count) * (examples.copies > 0)[:, None]).astype(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import numpy as np
@@ -21,7 +21,7 @@ from hierarchy._recognition.fit_metric import level_gain, split_levels, with_lev
 from hierarchy._recognition.fit_paper_units import fit_balanced_unit, fit_templates
 from hierarchy._recognition.fit_views import extend_view_units, fit_view_units
 from hierarchy._recognition.front_end import FrontEnd, describe_pixels
-from hierarchy._recognition.lists import Images, as_batch, is_list
+from hierarchy._recognition.lists import Images, as_batch, is_list, is_uniform
 from hierarchy._recognition.presets import Preset, as_preset
 from hierarchy._units import Templates, UnitsLike, ViewUnits
 from tropical.internal import ArrayLike, is_traced
@@ -65,10 +65,11 @@ def _at_size(images: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 def _as_training_images(images: Images, side: int) -> np.ndarray:
     """One array, of at most `side` pixels each way."""
-    if is_list(images):
+    if is_list(images) and not is_uniform(images):
         from hierarchy.io import stack_images
 
-        return stack_images(images, side=side)
+        return stack_images(cast(Sequence[np.ndarray], images), side=side)
+    images = cast(np.ndarray, images)
     shape = np.shape(images[0]) if isinstance(images, list | tuple) and images else np.shape(images)[1:]
     if len(shape) not in (2, 3):
         raise ValueError("images must have shape (n, height, width) or (n, height, width, 3), with n of at least 2.")
@@ -89,7 +90,8 @@ def _fit_paper_units(
     levels *= gain
     views = maps.reshape(len(maps), -1)
     fit_units = partial(fit_balanced_unit, host_generator(key)) if preset.units == "tanh" else fit_templates
-    return with_level_gain(front_end, gain), *fit_units(views, classes)
+    units, accuracy = fit_units(views, classes)
+    return with_level_gain(front_end, gain), cast(UnitsLike, units), accuracy
 
 
 def fit_and_estimate(

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from hierarchy._recognition.examples import in_turns, ranks_within
-from hierarchy._units.calibration import HeldOut, fit_gain
+from hierarchy._units.calibration import HeldOut, fit_balance, fit_gain
 from hierarchy._units.distances import pair_squares
 from hierarchy._units.tanh import TanhUnit, fit_weighted_unit
 from hierarchy._units.templates import Templates
@@ -55,6 +55,7 @@ def fit_balanced_unit(rng: np.random.Generator, views: np.ndarray, classes: np.n
         if is_tried.sum() < _ENOUGH_HELD_OUT:
             outputs[folds == fold] = _USUAL_LEAD / 2 * np.asarray(unit_from(folds != fold).logits(rows))[folds == fold]
             is_tried |= folds == fold
-    known, (weights, bias) = HeldOut(outputs[is_tried], classes[is_tried]), unit_from(np.ones(len(views), bool))
-    gain = _USUAL_LEAD / 2 * fit_gain(known)
-    return TanhUnit(gain * weights, gain * bias), known.accuracy()
+    (factors, offsets), known = fit_balance(HeldOut(outputs[is_tried], classes[is_tried]), np.bincount(classes))
+    (weights, bias), gain = unit_from(np.ones(len(views), bool)), fit_gain(known)
+    slope, shift = float(gain * _USUAL_LEAD / 2 * factors.mean()), float(gain * (offsets[1] - offsets[0]) / 2)
+    return TanhUnit(slope * weights, slope * bias + shift), known.accuracy()

@@ -22,7 +22,7 @@ from hierarchy._recognition.validation import (
     squares_within,
 )
 from hierarchy._units import radial
-from hierarchy._units.calibration import HeldOut, fit_doubt, fit_gain
+from hierarchy._units.calibration import HeldOut, fit_balance, fit_doubt, fit_gain
 from hierarchy._units.scaled import on_one_scale
 from hierarchy._units.views import NO_CLASS, Metric, ViewUnits
 
@@ -113,15 +113,19 @@ def _train(
     # What the projection drops of an example is noise to the regression, so such an example is fitted less closely.
     importance = _importance(examples, views, preset) / (1 + (1 - fading**2) / ridge)
     units, known = _regress(start, examples, places, fading, importance, ridge, progress)
+    (factors, offsets), known = fit_balance(known, np.bincount(examples.owners[examples.firsts()]))
     gain, doubt = fit_gain(known), None
     if examples.owners.max() > 1:
         rows = np.sort(np.lexsort((own.sources, own.copies > 1))[:_VIEWS_FOR_STRANGERS])
         kernel = np.exp(-squares_within(places[rows])) * np.outer(fading[rows], fading[rows])
         strangers = outputs_for_strangers(kernel, own.take(rows), examples.goals()[rows], ridge / importance[rows])
-        doubt = fit_doubt(known, strangers, gain)
-    units = units._replace(weights=np.asarray(units.weights) * np.float32([*[gain] * known.outputs.shape[1], 1]))
+        doubt = fit_doubt(known, strangers * factors + offsets, gain)
+    units = units._replace(weights=np.asarray(units.weights) * np.append(gain * factors, 1).astype(np.float32))
+    bias = jax.device_put(np.append(gain * offsets, 0).astype(np.float32))
     scaled = jax.tree.map(jnp.asarray, on_one_scale(jax.device_get(units)))
-    return ViewUnits(metric, scaled, log_scale, doubt, *(tuple(column.tolist()) for column in own)), known.accuracy()
+    return ViewUnits(
+        metric, scaled, bias, log_scale, doubt, *(tuple(column.tolist()) for column in own)
+    ), known.accuracy()
 
 
 def fit_view_units(

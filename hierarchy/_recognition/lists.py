@@ -38,10 +38,17 @@ def is_list(images: object) -> bool:
     return isinstance(images, list | tuple) and len(images) > 0 and all(map(is_image, images))
 
 
+def is_uniform(images: object) -> bool:
+    """Whether a list is one grey or colour array in all but name."""
+    kinds = {(getattr(x, "shape", None), getattr(x, "dtype", None)) for x in cast(list, images)}
+    shape, _ = kinds.pop()
+    return isinstance(images, list | tuple) and not kinds and shape is not None and shape[2:] in ((), (3,))
+
+
 def as_batch(front_end: FrontEnd, images: Images) -> Numbers:
     """`as_input`, which also takes a list."""
     if not is_list(images):
-        return as_input(front_end, images)
+        return as_input(front_end, cast(ArrayLike, images))
     from hierarchy.io import conform
 
     return np.stack(

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -25,7 +25,6 @@ from tropical.internal import register_pytrees
 
 Json = bool | int | float | str | list["Json"] | dict[str, "Json"] | None
 Tensors = dict[str, np.ndarray]
-Storable = TypeVar("Storable", bound=type)
 
 _OWN_PREFIX = "user."  # so that no later built-in type can take a user's name
 _BUILT_IN = (
@@ -46,7 +45,7 @@ def _field_names(kind: type) -> list[str]:
     return list(getattr(kind, "_fields", ()))
 
 
-def register_type(kind: Storable, name: str | None = None) -> Storable:
+def register_type[Storable: type](kind: Storable, name: str | None = None) -> Storable:
     """Lets `save` and `load` hold a stage or units of your own. It returns `kind`, so it can be a decorator.
 
     A file holds only the name and the fields. Whoever loads it has to register the type first.

@@ -15,7 +15,7 @@ from hierarchy._coding.steps import project_features
 from hierarchy._common.arrays import unit_rows
 from hierarchy._common.checks import nan_unless
 from hierarchy._common.optimiser import OptimiserState, check_optimiser, descend, start_descent
-from hierarchy._layers.stage import Network, Stage, map_stages
+from hierarchy._layers.stage import Stage, map_stages
 from hierarchy._recognition.classifier import Classifier, check_classifier, class_index, score_pixels
 from hierarchy._recognition.lists import Images, as_batch
 from hierarchy._units.templates import Templates
@@ -33,7 +33,7 @@ class Trained(NamedTuple):
     losses: Float[Array, " steps"]
 
 
-def smooth(tree: Network, temperature: float = 1.0) -> Network:
+def smooth[Network](tree: Network, temperature: float = 1.0) -> Network:
     """A model or a classifier with its steps and corners rounded, so that it has true derivatives of any order.
 
     A step becomes the probability that the cell fires if its filter's response is a little noisy. At the default
@@ -57,10 +57,11 @@ def smooth(tree: Network, temperature: float = 1.0) -> Network:
     return map_stages(soften, tree)
 
 
-def constrain(tree: Network) -> Network:
+def constrain[Network](tree: Network) -> Network:
     """The nearest valid model or classifier: unit filters, nonnegative above S1, 0 ≤ γ ≤ 0.99, θ ≥ 0.02 and σ ≥ 0.1.
 
-    Graded cells have free thresholds and norms, and free signs unless they have a whitening. Call it after each update in a training loop of your own.
+    Graded cells have free thresholds and norms, and free signs unless they have a whitening.
+    Call it after each update in a training loop of your own.
 
     Args:
         tree: A model or a classifier.

@@ -60,7 +60,7 @@ def choose_settings(
                 sample.sources, kernel, ridges[j] * counts[classes] / counts.mean(), sample.goals()
             )
             losses[i, j] += held_out(outputs, sample, counts).loss()
-    share, ridge = np.unravel_index(losses.argmin(), losses.shape)
+    share, ridge = divmod(int(losses.argmin()), len(ridges))
     return shares[share], ridges[ridge]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 
 from hierarchy._layers.pooled_sums.definition import Cells
@@ -61,8 +61,6 @@ def learn_whitened_stage(rng: np.random.Generator, planes: Sequence[np.ndarray],
     typical = np.median(deviations)
     theta = _DEVIATION * (responses.mean(0) / deviations + _THRESHOLD)
     filters = (features * (typical / deviations)[:, None]).reshape(count, _SIZE, _SIZE, -1)
-    filters, gamma, theta, sigma, whitening = (
-        jnp.asarray(np.float32(x))
-        for x in (filters, 0, theta, _STRIDE / 2, whitening * _DEVIATION / typical / WHITENING_SCALE)
-    )
-    return Stage(filters, gamma, theta, sigma, _STRIDE, cells=Cells(temperature=0.02, graded=True), whitening=whitening)
+    leaves = filters, 0, theta, _STRIDE / 2, whitening * _DEVIATION / typical / WHITENING_SCALE
+    weights, gamma, thresholds, sigma, inhibition = (jax.device_put(np.asarray(x, np.float32)) for x in leaves)
+    return Stage(weights, gamma, thresholds, sigma, _STRIDE, Cells(temperature=0.02, graded=True), inhibition)

@@ -16,6 +16,7 @@ _STRANGERS_BELOW, _ALLOWANCE = (
     0.25,
 )  # the highest leads are too few to measure, so they are taken as this far above
 _HIGHEST_LEAD = 0.72
+_POWERS, _USUAL_POWER = np.linspace(0, 1, 21), 0.35
 
 
 class HeldOut(NamedTuple):
@@ -37,6 +38,34 @@ class HeldOut(NamedTuple):
         """The cross-entropy at the best of a few gains. Unlike the accuracy, it tells close rivals apart."""
         right = np.arange(len(self.classes)), self.classes
         return min(-self.weights() @ log_softmax(gain * self.outputs, 1)[right] for gain in _GAINS[7::3])
+
+
+class Balance(NamedTuple):
+    """A factor and then an offset for each class's output."""
+
+    factors: np.ndarray
+    offsets: np.ndarray
+
+
+def _balance(sizes: np.ndarray, power: float) -> Balance:
+    # The outputs are centred over the classes, and it is their excess over silence that is scaled.
+    factors = sizes**-power / (sizes**-power).mean(-1, keepdims=True)
+    return Balance(factors, (factors - 1) / sizes.shape[-1])
+
+
+def fit_balance(known: HeldOut, counts: np.ndarray) -> tuple[Balance, HeldOut]:
+    """Favours classes of few images, whose outputs are weaker, by the power of their size that does best on `known`.
+
+    The second result is `known` with that favour. Classes of one size are left as they are.
+    """
+    if not np.ptp(counts):
+        return _balance(counts, 0.0), known
+    sizes = counts - (known.classes[:, None] == np.arange(len(counts)))  # without the image that is held out
+    balances = (_balance(sizes, power) for power in _POWERS)
+    trials = [known._replace(outputs=known.outputs * factors + offsets) for factors, offsets in balances]
+    errors = np.array([1 - trial.accuracy() + trial.loss() / 4 if len(sizes) else 0 for trial in trials])
+    best = (errors + 0.3 * (_POWERS - _USUAL_POWER) ** 2).argmin()
+    return _balance(counts, _POWERS[best]), trials[best]
 
 
 def _leads(logits: np.ndarray) -> np.ndarray:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from hierarchy._common.arrays import dot, static
-from hierarchy._common.images import Plane
 from hierarchy._units.radial import RadialUnits, project, responses_at
 
 NO_CLASS = -1
@@ -38,7 +38,7 @@ class Doubt(NamedTuple):
         return jnp.where(_is_best(logits), logits + change[..., None], logits)
 
 
-def discount_blanks(outputs: Plane) -> Plane:
+def discount_blanks[Outputs: (Array, np.ndarray)](outputs: Outputs) -> Outputs:
     """The outputs for the classes, which fade as the last one says that the image is blank."""
     return outputs[..., :-1] * math.e ** -((3 * outputs[..., -1:] / BLANK_GOAL) ** 2)
 
@@ -82,6 +82,7 @@ class ViewUnits:
     Attributes:
         metric: None compares the planes as they are.
         radial: Its weights have a column for each class, and a last one for blank images.
+        bias: For each of those columns. It makes up for classes of few images.
         log_scale: The logarithm of the norm of the projection's columns, which are orthogonal.
         doubt: None where there are only two classes.
         owners: The class of each unit's image, or −1 for a blank one.
@@ -91,6 +92,7 @@ class ViewUnits:
 
     metric: Metric | None
     radial: RadialUnits
+    bias: Array
     log_scale: Array
     doubt: Doubt | None
     owners: tuple[int, ...] = static()
@@ -105,5 +107,6 @@ class ViewUnits:
         return responses.reshape(*x.shape[:-1], len(self.owners))
 
     def logits(self, x: Array) -> Array:
-        logits = discount_blanks(dot(self.responses(x), self.radial.weights) * self.radial.scales[2])
+        outputs = dot(self.responses(x), self.radial.weights) * self.radial.scales[2]
+        logits = discount_blanks(outputs + jnp.broadcast_to(self.bias, outputs.shape))
         return logits if self.doubt is None else self.doubt.temper(logits)

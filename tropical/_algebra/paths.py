@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -45,9 +45,6 @@ class Paths(NamedTuple):
 
     weights: Float[Array, "*batch n"]
     predecessors: Int[Array, "*batch n"]
-
-
-Result = TypeVar("Result", Path, Paths)
 
 
 class _Walk(NamedTuple):
@@ -150,7 +147,7 @@ def _from_in_graph(graph: Graph, source: Array, tolerance: Array | None, impleme
     return _tree_of_graph(graph, source, tolerance, implementation=implementation)
 
 
-def _checked(
+def _checked[Result: (Path, Paths)](
     of_matrix: Callable[..., Result],
     of_graph: Callable[..., Result],
     a: ArrayLike | Graph,

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +10,6 @@ from jax import Array
 from tropical._graphs.graph import Graph, batch_shape, check_graph, check_rounded_weights
 from tropical._policies.arcs import ListedArcs
 from tropical.internal import ArrayLike, Numbers, as_nodes, as_tolerance, batched, check_implementation, promote
-
-Result = TypeVar("Result")
 
 _ABSENT_ARC = 0, 0, -jnp.inf, 1
 
@@ -42,7 +39,9 @@ def each_graph(*ranks: int) -> Callable[[Callable[..., Result]], Callable[..., R
     return decorate
 
 
-def checked_call(function: Callable[..., Result], graph: Graph, implementation: str, **options: object) -> Result:
+def checked_call[Result](
+    function: Callable[..., Result], graph: Graph, implementation: str, **options: object
+) -> Result:
     """`function(graph, ...)`, unless rounding the graph's weights to float32 has destroyed its answer."""
     check_implementation(implementation)
     check_graph(graph)

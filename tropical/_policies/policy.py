@@ -6,15 +6,13 @@ All walks here use pointer doubling: O(n log n) work in O(log n) steps.
 import functools
 import operator
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from tropical.internal import doublings, wide
-
-T = TypeVar("T")
 
 
 class Value(NamedTuple):
@@ -40,7 +38,7 @@ def chosen_weights(a: Array, choice: Array) -> Array:
     return jnp.where(choice < 0, 0, jnp.take_along_axis(a, successors(choice)[:, None], 1)[:, 0])
 
 
-def fold_ahead(successor: Array, values: T, combine: Callable[[T, T], T]) -> tuple[Array, T]:
+def fold_ahead[T](successor: Array, values: T, combine: Callable[[T, T], T]) -> tuple[Array, T]:
     """Combines the values of at least n nodes ahead. Also returns the node that follows them, which is on a cycle."""
 
     def double(state: tuple[Array, T], _: None) -> tuple[tuple[Array, T], None]:
@@ -59,7 +57,7 @@ def is_root(successor: Array) -> Array:
     return roots(successor) == jnp.arange(len(successor), dtype=jnp.int32)
 
 
-def sums_to_root(successor: Array, at_root: Array, values: T, add: Callable[[T, T], T]) -> T:
+def sums_to_root[T](successor: Array, at_root: Array, values: T, add: Callable[[T, T], T]) -> T:
     """The sums of `values`, which have a row for each node, from each node up to its root and without it."""
     off_root = jax.tree.map(
         lambda x: jnp.where(jnp.expand_dims(at_root, range(1, x.ndim)), jnp.zeros_like(x), x), values
@@ -67,7 +65,7 @@ def sums_to_root(successor: Array, at_root: Array, values: T, add: Callable[[T, 
     return fold_ahead(successors(jnp.where(at_root, -1, successor)), off_root, add)[1]
 
 
-def _sums(successor: Array, root: Array, values: T, add: Callable[[T, T], T]) -> tuple[T, T]:
+def _sums[T](successor: Array, root: Array, values: T, add: Callable[[T, T], T]) -> tuple[T, T]:
     """The sums of `values` from each node up to its root, and once around its cycle."""
     path = sums_to_root(successor, root == jnp.arange(len(root), dtype=root.dtype), values, add)
     return path, add(jax.tree.map(lambda x: x[root], values), jax.tree.map(lambda x: x[successor[root]], path))
@@ -131,13 +129,13 @@ def evaluate_linearly(a: Array, choice: Array) -> tuple[Array, Array]:
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def at_fixed_choices(change: Callable[[Array, Array, T], T], a: Array, choice: Array, found: T) -> T:
+def at_fixed_choices[T](change: Callable[[Array, Array, T], T], a: Array, choice: Array, found: T) -> T:
     """What a solver `found` for `a`, with the derivative `change(a's tangent, choice, found)`."""
     return found
 
 
 @at_fixed_choices.defjvp
-def _at_fixed_choices_jvp(
+def _at_fixed_choices_jvp[T](
     change: Callable[[Array, Array, T], T], primals: tuple[Array, Array, T], tangents: tuple[Array, Array, T]
 ) -> tuple[T, T]:
     (a, choice, found), (change_of_a, _, _) = primals, tangents

@@ -1,12 +1,8 @@
 """Small array helpers that several algorithms share."""
 
-from typing import TypeVar
-
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-
-Tree = TypeVar("Tree")
 
 
 @jax.custom_batching.custom_vmap
@@ -18,7 +14,7 @@ def anywhere(condition: Array) -> Array:
 anywhere.def_vmap(lambda size, batched, condition: (anywhere(condition), False))
 
 
-def select(condition: Array, x: Tree, y: Tree) -> Tree:
+def select[Tree](condition: Array, x: Tree, y: Tree) -> Tree:
     """`jnp.where` on every leaf."""
     return jax.tree.map(lambda x, y: jnp.where(condition, x, y), x, y)
 

@@ -8,16 +8,12 @@ Each keeps a batch that is sharded over a mesh sharded.
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
-
-Rows = TypeVar("Rows")
-Result = TypeVar("Result")
 
 SHARED = None
 _NUMBERS_IN_CACHE = 2**18
@@ -27,7 +23,9 @@ def _shardings(tree: object) -> list[NamedSharding]:
     return [jax.typeof(x).sharding for x in jax.tree.leaves(tree)]
 
 
-def on_own_shards(function: Callable[..., Result], axes: int, *args: object, shared: Sequence[int] = ()) -> Result:
+def on_own_shards[Result](
+    function: Callable[..., Result], axes: int, *args: object, shared: Sequence[int] = ()
+) -> Result:
     """`function(*args)`, with each device working on its own part of the leading `axes`.
 
     The arguments at the places `shared` have no batch axes, and go to every device.
@@ -46,7 +44,7 @@ def on_own_shards(function: Callable[..., Result], axes: int, *args: object, sha
     return jax.shard_map(function, mesh=sharding.mesh, in_specs=specs, out_specs=P(*spec), check_vma=False)(*args)
 
 
-def data_parallel(function: Callable[..., Result]) -> Callable[..., Result]:
+def data_parallel[Result](function: Callable[..., Result]) -> Callable[..., Result]:
     """`function`, which gives one result for all devices, with its sharding and its collectives left to XLA."""
 
     def run(*args: object) -> Result:
@@ -67,7 +65,7 @@ def _varying_alike(arrays: list[Array]) -> list[Array]:
     return [x + zero.astype(x.dtype) for x in arrays]
 
 
-def _over_first_axis(function: Callable[..., Result], places: Sequence[int], *args: Array) -> Result:
+def _over_first_axis[Result](function: Callable[..., Result], places: Sequence[int], *args: Array) -> Result:
     """`vmap` over the arguments at those places. One whose first axis has length 1 is shared."""
     (size,) = jnp.broadcast_shapes(*(args[i].shape[:1] for i in places))
     axes = [0 if i in places and len(x) == size else None for i, x in enumerate(args)]
@@ -115,7 +113,7 @@ def batched(
     return decorate
 
 
-def by_matrix(function: Callable[..., Result], matrices: Sequence[Array], *questions: Array) -> Result:
+def by_matrix[Result](function: Callable[..., Result], matrices: Sequence[Array], *questions: Array) -> Result:
     """For scalar `questions`, such as pairs of nodes, that broadcast against a batch of `matrices`.
 
     `function(*matrices, *questions)` gets all the questions about one matrix in a last axis, and answers along it.
@@ -126,7 +124,9 @@ def by_matrix(function: Callable[..., Result], matrices: Sequence[Array], *quest
     return on_own_shards(functools.partial(_by_matrix, function), depth, matrices, aligned)
 
 
-def _by_matrix(function: Callable[..., Result], matrices: Sequence[Array], questions: Sequence[Array]) -> Result:
+def _by_matrix[Result](
+    function: Callable[..., Result], matrices: Sequence[Array], questions: Sequence[Array]
+) -> Result:
     batch = jnp.broadcast_shapes(*(x.shape[:-2] for x in matrices))
     shape, depth = jnp.broadcast_shapes(batch, *(x.shape for x in questions)), len(batch)
     sizes = [size if own == 1 else 1 for size, own in zip(shape, batch, strict=True)]
@@ -148,7 +148,7 @@ def _by_matrix(function: Callable[..., Result], matrices: Sequence[Array], quest
     return jax.tree.map(spread, function(*matrices, *map(gathered, questions)))
 
 
-def in_chunks(
+def in_chunks[Rows, Result](
     function: Callable[[Rows], Result], rows: Rows, *, numbers_per_row: int = 0, most: int | None = None
 ) -> Result:
     """`function(rows)`, for a function that treats each row by itself, on a few rows at a time.
@@ -171,7 +171,7 @@ def in_chunks(
     )
 
 
-def _chunk_by_chunk(function: Callable[[Rows], Result], rows: Rows, size: int) -> Result:
+def _chunk_by_chunk[Rows, Result](function: Callable[[Rows], Result], rows: Rows, size: int) -> Result:
     chunks, left_over = divmod(len(jax.tree.leaves(rows)[0]), size)
     whole = jax.tree.map(lambda x: x[: chunks * size].reshape(chunks, size, *x.shape[1:]), rows)
     results = jax.tree.map(lambda x: lax.collapse(x, 0, 2), lax.map(function, whole))

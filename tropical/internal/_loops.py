@@ -1,21 +1,19 @@
 """A loop on the device that runs until its state settles."""
 
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-State = TypeVar("State")
 
-
-class _Loop(NamedTuple, Generic[State]):
+class _Loop[State](NamedTuple):
     rounds: Array
     state: State
     unfinished: Array
 
 
-def repeat(
+def repeat[State](
     step: Callable[[Array, State], tuple[State, Array]], state: State, unfinished: Array, most_rounds: int = 2**31 - 1
 ) -> State:
     """Runs `state, unfinished = step(rounds_so_far, state)` while `unfinished` holds, up to `most_rounds` times."""

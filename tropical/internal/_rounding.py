@@ -7,13 +7,12 @@ Cheap screens let ordinary input through. Only suspects are solved in both preci
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, NoReturn, TypeVar
+from typing import NamedTuple, NoReturn
 
 import jax
 import numpy as np
 
 Numbers = jax.Array | np.ndarray
-Result = TypeVar("Result")
 
 FAR = 2.0**21  # from here on, neighbouring float32 numbers are at least 1/4 apart
 _SPOILING_SHARE = 1 / 64  # an error above this share of a number spoils it
@@ -50,7 +49,7 @@ def is_traced(*trees: object) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
-def in_float64(function: Callable[..., Result], *arrays: np.ndarray) -> Result:
+def in_float64[Result](function: Callable[..., Result], *arrays: np.ndarray) -> Result:
     """Calls `function` in 64-bit mode, and at once even if the caller is being traced."""
     with jax.ensure_compile_time_eval(), jax.enable_x64(True):
         return function(*arrays)
@@ -182,7 +181,7 @@ def _answers_differ(operand: Operand, answer: Callable[[np.ndarray], object], sc
     return False
 
 
-def without_rounding(function: Callable[..., Result], *operands: Operand) -> Result:
+def without_rounding[Result](function: Callable[..., Result], *operands: Operand) -> Result:
     """`function` of the operands as they were given, with only its result rounded to float32."""
 
     def rounded(*arrays: np.ndarray) -> Result:

@@ -5,7 +5,7 @@ import os
 import pathlib
 import zipfile
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 import charset_normalizer
 import jax
@@ -26,7 +26,7 @@ from tropical.io._workbooks import WORKBOOK_PART, read_sheet
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-Source: TypeAlias = "str | os.PathLike[str] | DataFrame"
+type Source = "str | os.PathLike[str] | DataFrame"
 
 _NPY_MAGIC = b"\x93NUMPY"
 

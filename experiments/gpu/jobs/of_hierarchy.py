@@ -60,6 +60,14 @@ def _layers(h: types.SimpleNamespace, cut: Cut) -> Iterator[Job]:
     yield Job(f"resize, {count} of 112×92", lambda x: h.resize(x, (64, 64)), lambda: [_images(count, 112, 92)])
     yield Job(f"to_grey, {size}", h.to_grey, lambda: [uniform(count, 64, 64, 3)])
     yield Job("paper_model, 100 features", h.paper_model, lambda: [coil_dictionary()])
+    yield Job(
+        f"set_threshold, {size}",
+        lambda model, x: h.set_threshold(model.stages[1], x).theta,
+        lambda: [_model(), _planes(count)],
+        (),
+        1e-3,
+    )
+    yield Job("draw_features, 100", h.draw_features, lambda: [_model()], (), on_host=True)
     yield Job("gabor_filters, 4", h.gabor_filters, list, ())
     yield Job(
         f"feature_pooling, {size}",
@@ -141,6 +149,8 @@ def _classifiers(h: types.SimpleNamespace, cut: Cut) -> Iterator[Job]:
 
     for name in ("describe", "score"):
         yield Job(f"{name}, {size}", getattr(h, name), shown(count), (0, 1), 1e-2, 1e-2)
+    yield Job(f"unit_responses, {size}", h.unit_responses, shown(count), (), 1e-3)
+    yield Job("tuning_curves, 25 steps", lambda c, x: h.tuning_curves(c, x[0]), shown(1), (), 1e-2, 1e-2)
     yield Job(f"predict, {size}", h.predict, shown(count), (), strays=1e-2)
     yield Job(f"saliency, {cut(64)} of 64×64", lambda c, x: h.saliency(c, x, 0), shown(cut(64)), (), 0.5, 0.1)
     yield Job("constrain, a classifier", h.constrain, lambda: [_classifier(taught)])
@@ -155,11 +165,21 @@ def _classifiers(h: types.SimpleNamespace, cut: Cut) -> Iterator[Job]:
         return h.log_odds(classifier, h.preferred_image(key(), classifier, 0, 50), 0)
 
     def fitted(images: Array) -> Array:
-        return h.score(h.fit(key(), images, _labels(taught)), images)
+        first, estimate = h.fit_and_estimate(key(), images, _labels(taught))
+        again = h.fit(key(), images, _labels(taught), model=first.model)
+        return estimate * h.score(h.extend(key(), again, images[:2], [0, 1]).classifier, images)
 
     yield Job("train, 20 steps of 64", trained, shown(count), (), 0.2, 0.05)
     yield Job("preferred_image, 50 steps", liked, lambda: [_classifier(taught)], (), 0.5)
-    yield Job(f"fit, {taught} of 64×64", fitted, lambda: [_images(taught)], (), 0.2, 0.05, on_host=True)
+    yield Job(
+        f"fit_and_estimate, {taught} of 64×64; fit, on its layers; extend, by 2",
+        fitted,
+        lambda: [_images(taught)],
+        (),
+        0.2,
+        0.05,
+        on_host=True,
+    )
 
 
 def _detection(h: types.SimpleNamespace, cut: Cut) -> Iterator[Job]:

@@ -104,7 +104,8 @@ def test_a_folder_of_classes_is_ready_for_fit(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         Image.new("RGB", size, colour).save(tmp_path / name)
     found = hierarchy.io.read_classes(str(tmp_path))
-    assert found.labels == ["a", "b"] and found.loose == [tmp_path / "x.png"] and found.images.shape == (2, 64, 64, 3)
+    assert found.labels == ["a", "b"] and found.loose == [tmp_path / "x.png"] and found.images.shape == (2, 90, 96, 3)
+    assert hierarchy.io.read_classes(tmp_path, side=64).images.shape == (2, 64, 64, 3)
     assert_allclose(found.images.mean((1, 2)), [[1, 1, 1], [1, 0, 0]], atol=1e-4)
     assert_allclose(hierarchy.io.read_classes(tmp_path, colour=False).images.mean((1, 2)), [1, 0.299], atol=1e-4)
 

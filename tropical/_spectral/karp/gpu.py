@@ -10,7 +10,6 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.experimental.pallas.mosaic_gpu as plgpu
@@ -23,8 +22,6 @@ from tropical._spectral.karp import MOST_NODES_ON_CHIP
 from tropical._spectral.karp.definition import largest_quotient, on_grid, scale_for
 from tropical.internal import doublings, wide
 from tropical.internal.gpu import LANES, WARPS, Tile, launch, padded, store
-
-Folded = TypeVar("Folded")
 
 _GRID_BITS, _LOW_BITS = 22, 17  # a scaled weight's bits after the point, and how many of them the first pass skips
 _NONE = np.int32(-(2**30))  # no arc, or no walk. The sum of two is still an int32
@@ -55,7 +52,9 @@ def _tile_for(n: int) -> Tile:
     return Tile((WARPS * matrices, n, lanes * columns), (WARPS, 1, 1), (matrices, 1, lanes), (1, 1, run))
 
 
-def _count(start: int, stop: Array | np.int32, step: Callable[[Array, Folded], Folded], first: Folded) -> Folded:
+def _count[Folded](
+    start: int, stop: Array | np.int32, step: Callable[[Array, Folded], Folded], first: Folded
+) -> Folded:
     return lax.fori_loop(np.int32(start), stop, step, first)
 
 
