@@ -24,7 +24,10 @@ def _strokes(stage: Stage) -> np.ndarray:
 
 def _combined(stage: Stage, parts: np.ndarray, spacing: int) -> np.ndarray:
     """Each filter's weighted sum of the pictures of its inputs, each in its place."""
-    filters, (height, width) = np.asarray(stage.net_filters(), float), parts.shape[1:]
+    filters, (height, width) = np.array(stage.filters, float), parts.shape[1:]
+    if stage.whitening is not None:  # which inhibits what all features share
+        filters /= np.abs(filters).sum((1, 2, 3), keepdims=True) + 1e-30
+        filters -= filters.mean(0) * (len(filters) > 1)
     count, tall, wide, _ = filters.shape
     pictures = np.zeros((count, height + (tall - 1) * spacing, width + (wide - 1) * spacing))
     for y, x in np.ndindex(tall, wide):

@@ -63,7 +63,8 @@ def fit_balance(known: HeldOut, counts: np.ndarray) -> tuple[Balance, HeldOut]:
     sizes = counts - (known.classes[:, None] == np.arange(len(counts)))  # without the image that is held out
     balances = (_balance(sizes, power) for power in _POWERS)
     trials = [known._replace(outputs=known.outputs * factors + offsets) for factors, offsets in balances]
-    errors = np.array([1 - trial.accuracy() + trial.loss() / 4 if len(sizes) else 0 for trial in trials])
+    # A class of one image cannot be held out, so `known` would show only the harm to the others.
+    errors = np.array([1 - trial.accuracy() + trial.loss() / 4 if counts.min() > 1 else 0 for trial in trials])
     best = (errors + 0.3 * (_POWERS - _USUAL_POWER) ** 2).argmin()
     return _balance(counts, _POWERS[best]), trials[best]
 

@@ -14,7 +14,7 @@ from tropical.internal import ArrayLike, Numbers, as_nodes, as_tolerance, batche
 _ABSENT_ARC = 0, 0, -jnp.inf, 1
 
 
-def each_graph(*ranks: int) -> Callable[[Callable[..., Result]], Callable[..., Result]]:
+def each_graph[Result](*ranks: int) -> Callable[[Callable[..., Result]], Callable[..., Result]]:
     """`batched`, for a function of `ListedArcs` and further arguments of those ranks. A shared array stays one.
 
     A graph without arcs gets an absent one, so cut a result by arc to the graph's own length.

@@ -72,7 +72,7 @@ def _over_first_axis[Result](function: Callable[..., Result], places: Sequence[i
     return jax.vmap(function, axes)(*(x[0] if i in places and axes[i] is None else x for i, x in enumerate(args)))
 
 
-def batched(
+def batched[Result](
     *ranks: int | Callable[..., int] | None, vectorise: bool = True, copy: bool = True
 ) -> Callable[[Callable[..., Result]], Callable[..., Result]]:
     """A decorator that gives a function of one problem leading batch axes, which broadcast.
