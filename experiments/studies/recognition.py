@@ -25,18 +25,17 @@ DATA = (
     Input("caltech101", datasets.caltech101),
     Input("orl", datasets.orl),
 )
-_KNOWN_OBJECTS = 20
+_KNOWN_OBJECTS, _IMAGES_FOR_PEERS = 20, 800
 _VARIANTS: dict[str, dict] = {
     "One size": {"sides": (96,)},
-    "Sizes of 64 and 32": {"sides": (64, 32)},
     "128 features": {"n_features": 128},
     "The paper's layers": {"layers": "paper", "n_features": 100},
     "No whitening of C2": {"whitening": 0.0},
     "No focus": {"focus": None},
     "No level cells": {"level_share": 0.0},
     "A fixed level share of 1": {"level_share": 1.0},
-    "No mirrored copies": {"jitter": hierarchy.Jitter()},
-    "Eight jittered copies": {"jitter": hierarchy.Jitter(0.04, 0.1, 0.04, 0.04, 0.015, 0.05, 0.5)},
+    "No mirrored copies": {"jitter": hierarchy.Jitter(stretch=0.25)},
+    "No stretched copies": {"jitter": hierarchy.Jitter(mirror=0.5)},
 }
 _MEASURES = {
     "accuracy": "Accuracy (%)",
@@ -104,12 +103,23 @@ def _with_strangers(key: Array, task: Task, is_training: np.ndarray, rng: np.ran
     }
 
 
-def _peer(describe: recognition_peers.Describe, task: Task) -> Results:
-    started = time.process_time()
-    features = describe(task.images)
-    milliseconds = 1000 * (time.process_time() - started) / len(features)
-    scores = [recognition_peers.accuracy(features, task.classes, split) for split in task.splits]
-    return {"accuracy": np.mean(scores), "predict": milliseconds}
+def _beside_peers(key: Array, task: Task, peers: dict[str, recognition_peers.Describe], seed: int) -> Results:
+    """On the first split, and on a sample of its test images, since DINOv2 is slow."""
+    is_training = task.splits[0]
+    tested = np.random.default_rng(seed).permutation(np.flatnonzero(~is_training))[:_IMAGES_FOR_PEERS]
+    is_used = is_training | np.isin(np.arange(len(is_training)), tested)
+    sample, is_training = Task(*task.take(is_used), []), is_training[is_used]
+    _trial(key, sample, is_training, hierarchy.PRESETS["recognizer"])  # which compiles
+    rows = {"The recognizer": _trial(key, sample, is_training, hierarchy.PRESETS["recognizer"])}
+    for name, describe in peers.items():
+        started = time.process_time()
+        features = describe(sample.images)
+        milliseconds = 1000 * (time.process_time() - started) / len(features)
+        rows[name] = {
+            "accuracy": recognition_peers.accuracy(features, sample.classes, is_training),
+            "predict": milliseconds,
+        }
+    return rows
 
 
 def _check(config: Config) -> None:
@@ -127,14 +137,16 @@ def run(key: Array, data: tuple[np.ndarray, dict, dict, np.ndarray], config: Con
         raise ValueError(f"The peers need {error.name}. Install the extra `recognition-peers`.") from None
     seed = int(jax.random.randint(key, (), 0, 2**30))
     variants: dict[str, dict] = {"The recognizer": {}, **(_VARIANTS if config.variants else {})}
-    results: Results = {"tasks": {}, "strangers": {}}
+    results: Results = {"tasks": {}, "strangers": {}, "peers": {}}
     for name in config.tasks:
         task, rows = make_task(name, data, config.part, config.splits, seed), {}
         for variant in track(list(variants), name):
             preset = dataclasses.replace(hierarchy.PRESETS["recognizer"], **variants[variant])
             rows[variant] = _mean([_trial(key, task, split, preset) for split in task.splits])
         with step(f"{name}: peers and unknown objects"):
-            results["tasks"][name] = rows | {peer: _peer(describe, task) for peer, describe in peers.items()}
+            results["tasks"][name] = rows
+            if peers:
+                results["peers"][name] = _beside_peers(key, task, peers, seed)
             if name.startswith("COIL"):
                 rng = np.random.default_rng(seed)
                 results["strangers"][name] = _mean([_with_strangers(key, task, x, rng) for x in 2 * task.splits])
@@ -150,9 +162,13 @@ def report(results: Results) -> list[Block]:
     tasks = results["tasks"]
     blocks: list[Block] = ["Means over splits. COIL-100 and ETH-80 have 4 training views, ORL 5, and Caltech-101 15."]
     for measure, title in _MEASURES.items():
-        methods = [method for method, row in next(iter(tasks.values())).items() if measure in row]
+        methods = list(next(iter(tasks.values())))
         rows = [[method, *(f"{task[method][measure]:.1f}" for task in tasks.values())] for method in methods]
         blocks += [Heading(title), Table(["", *tasks], rows)]
+    if peers := results["peers"]:
+        cell = "{accuracy:.1f}% at {predict:.1f} ms".format
+        rows = [[method, *(cell(**task[method]) for task in peers.values())] for method in next(iter(peers.values()))]
+        blocks += [Heading(f"Beside the peers, on up to {_IMAGES_FOR_PEERS} images"), Table(["", *peers], rows)]
     if strangers := results["strangers"]:
         rows = [
             [title, *(f"{task[measure]:.3g}" for task in strangers.values())] for measure, title in _STRANGERS.items()

@@ -12,7 +12,7 @@ from hierarchy._common.images import to_unit_range
 from hierarchy._detection import cut_windows, shared_layers
 from hierarchy._detection.layout import SCALE_STEP
 from hierarchy._recognition.classifier import Classifier, Label, check_classifier, class_index
-from hierarchy._recognition.front_end import as_input
+from hierarchy._recognition.front_end import SIDE, as_input
 from tropical.internal import SHARED, ArrayLike, batched, check_scalar
 
 _MOST_ENLARGEMENT = 8
@@ -31,7 +31,7 @@ def as_min_size(classifier: Classifier, height: int, width: int, min_size: float
     if min_size is None:
         if is_detector:  # from its own resolution, at which no pixel has to be interpolated
             return max(min(classifier.size) / SCALE_STEP**0.5, min(height, width) / 40)
-        return max(*classifier.size, min(height, width) / 20)
+        return max(min(max(classifier.size), SIDE), min(height, width) / 20)
     if isinstance(min_size, jax.core.Tracer):
         raise TypeError("min_size sets the number of windows, so under jit it has to be static.")
     check_scalar(min_size, "min_size", positive=True)

@@ -46,18 +46,23 @@ class Jitter(NamedTuple):
     def warp(self, image: Array, draws: Array, mirrored: Array | bool = False) -> Array:
         """The copy that is `draws` deviations away in the first six fields, and then in the shift across."""
         scale, stretch, shear, rotation, down, brightness = draws[:6] * jnp.array(self[:6], image.dtype)
-        height, width = image.shape[:2]
-        centre, flip = (np.array([height, width]) - 1) / 2, jnp.where(mirrored, -1, 1)
-        places = np.r_[np.mgrid[:height, :width].reshape(2, -1) - centre[:, None], np.ones((1, height * width))]
+        flip = jnp.where(mirrored, -1, 1)
         rows = [
-            [jnp.exp(scale), flip * (rotation + shear), down * height + float(centre[0])],
-            [-rotation, flip * jnp.exp(scale + stretch), draws[6] * self.shift * width + float(centre[1])],
+            [jnp.exp(scale), flip * (rotation + shear), down],
+            [-rotation, flip * jnp.exp(scale + stretch), draws[6] * self.shift],
         ]
-        # As a product, since XLA would otherwise work out the random transform again for every pixel.
-        source = list(dot(jnp.array(rows, image.dtype), places.astype(image.dtype)).reshape(2, height, width))
+        return jnp.minimum(resample(image, jnp.array(rows, image.dtype)) * jnp.exp(brightness), 1)
 
-        def sample(plane: Array) -> Array:
-            return jax.scipy.ndimage.map_coordinates(plane, source, order=1, mode="nearest")
 
-        moved = sample(image) if image.ndim == 2 else jax.vmap(sample, 2, 2)(image)
-        return jnp.minimum(moved * jnp.exp(brightness), 1)
+def resample(image: Array, transform: Array) -> Array:
+    """Each pixel (y, x), counted from the middle, comes from `transform @ (y, x, 1)`. The offsets are in sides."""
+    size = np.array(image.shape[:2])
+    centre = ((size - 1) / 2).astype(image.dtype)
+    places = np.r_[np.indices(size).reshape(2, -1) - centre[:, None], np.ones((1, size.prod()))].astype(image.dtype)
+    # As a product, since XLA would otherwise work out the transform again for every pixel.
+    source = dot(transform.at[:, 2].set(transform[:, 2] * size.astype(image.dtype) + centre), places)
+
+    def sample(plane: Array) -> Array:
+        return jax.scipy.ndimage.map_coordinates(plane, list(source.reshape(2, *size)), order=1, mode="nearest")
+
+    return sample(image) if image.ndim == 2 else jax.vmap(sample, 2, 2)(image)

@@ -127,12 +127,8 @@ class Copier(NamedTuple):
     def _pixels(self, row: int) -> np.ndarray:
         pixels = unit_range_on_host(self.pictures[row][:, :: -1 if is_mirrored(self.copies[row], self.jitter) else 1])
         if self.jitter.noise and self.copies[row]:
-            pixels += (
-                self.jitter.noise
-                * self.rng.random()
-                * pixels.std()
-                * self.rng.standard_normal(pixels.shape, np.float32)
-            )
+            deviation = pixels.clip(*self.front_end.levels).std()  # of a dim image, without its hot pixels
+            pixels += self.jitter.noise * self.rng.random() * deviation * self.rng.standard_normal(pixels.shape, "f")
         return pixels
 
     def describe(self, rows: np.ndarray, progress: Progress = lambda items, description: items) -> np.ndarray:

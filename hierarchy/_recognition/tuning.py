@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 from hierarchy._common.arrays import flatten
 from hierarchy._common.images import to_unit_range
-from hierarchy._recognition.augment import N_DRAWS, Jitter
+from hierarchy._recognition.augment import resample
 from hierarchy._recognition.classifier import Classifier, check_classifier, score_pixels
 from hierarchy._recognition.front_end import as_input, describe_pixels, on_images
 from hierarchy._recognition.lists import Images, for_images
@@ -19,13 +19,12 @@ from tropical.internal import ArrayLike, as_weights, check_choice
 
 Change = Literal["rotation", "scale", "stretch", "shift", "brightness"]
 
-# For each change: its place among the draws, and its usual amounts.
-_CHANGES = {
-    "rotation": (3, np.linspace(-90, 90, 25)),
-    "scale": (0, np.geomspace(0.5, 2, 25)),
-    "stretch": (1, np.geomspace(0.5, 2, 25)),
-    "shift": (6, np.linspace(-0.5, 0.5, 25)),
-    "brightness": (5, np.geomspace(0.25, 4, 25)),
+_USUAL_AMOUNTS = {
+    "rotation": np.linspace(-90, 90, 25),
+    "scale": np.geomspace(0.5, 2, 25),
+    "stretch": np.geomspace(0.5, 2, 25),
+    "shift": np.linspace(-0.5, 0.5, 25),
+    "brightness": np.geomspace(0.25, 4, 25),
 }
 
 
@@ -72,13 +71,22 @@ def unit_responses(classifier: Classifier, images: Images) -> Float[Array, "*bat
     return for_images(partial(_responses, classifier), classifier, classifier.front_end, images)
 
 
+def _changed(pixels: Array, change: str, amount: Array) -> Array:
+    if change == "brightness":
+        return jnp.minimum(pixels * amount, 1)
+    cos, sin = jnp.cos(jnp.radians(amount)), jnp.sin(jnp.radians(amount))
+    inverses: dict[str, list[list[Array | int]]] = {
+        "rotation": [[cos, sin, 0], [-sin, cos, 0]],
+        "scale": [[1 / amount, 0, 0], [0, 1 / amount, 0]],
+        "stretch": [[1, 0, 0], [0, 1 / amount, 0]],
+        "shift": [[1, 0, 0], [0, 1, -amount]],
+    }
+    return resample(pixels, jnp.array(inverses[change], pixels.dtype))
+
+
 @jax.jit(static_argnums=2)
 def _tuning(classifier: Classifier, image: Array, change: str, amounts: Array) -> Tuning:
-    # `warp` says where each pixel comes from, which is the inverse of the change.
-    moves = {"rotation": jnp.radians(amounts), "shift": -amounts, "brightness": jnp.log(amounts)}
-    pixels = to_unit_range(image)
-    draws = jnp.outer(moves.get(change, -jnp.log(amounts)), np.arange(N_DRAWS) == _CHANGES[change][0])
-    changed = jax.vmap(partial(Jitter(*[1.0] * 6).warp, pixels))(draws.astype(pixels.dtype))
+    changed = jax.vmap(partial(_changed, to_unit_range(image), change))(amounts)
     return Tuning(amounts, _responses(classifier, changed), jax.nn.softmax(score_pixels(classifier, changed)))
 
 
@@ -105,7 +113,7 @@ def tuning_curves(
     _check(classifier)
     check_choice(change, "change", get_args(Change))
     image = as_input(classifier.front_end, image)
-    amounts = as_weights(_CHANGES[change][1] if amounts is None else amounts, "amounts", "steps")
+    amounts = as_weights(_USUAL_AMOUNTS[change] if amounts is None else amounts, "amounts", "steps")
     if image.ndim != 2 + classifier.model.colour or amounts.ndim != 1:
         raise ValueError(f"Expected one image and a row of amounts, got shapes {image.shape} and {amounts.shape}.")
     if (
