@@ -1,4 +1,4 @@
-"""How well the presets do, and what each of their parts adds."""
+"""How well the presets do, and what each part of `detector` adds."""
 
 import dataclasses
 import functools
@@ -17,12 +17,12 @@ from experiments.experiment import Input, Results
 from experiments.metrics import detection
 from experiments.papers.orl import random_split
 from experiments.papers.protocol import split_views
-from experiments.progress import track
+from experiments.progress import step, track
 from experiments.reports.pages import Block, Table
 from hierarchy.io import conform
 from tropical.internal import ArrayLike
 
-TITLE = "The presets, and what their parts add"
+TITLE = "The presets, and what the detector's parts add"
 DATA = (
     Input("coil100", functools.partial(datasets.coil100, colour=True)),
     Input("orl", datasets.orl),
@@ -48,15 +48,13 @@ class Config:
     ablations: bool = True
 
 
-def _variants(preset: hierarchy.Preset, two_classes: bool) -> dict[str, hierarchy.Preset | str]:
+def _variants_of_detector() -> dict[str, hierarchy.Preset]:
+    preset = hierarchy.PRESETS["detector"]
     change = functools.partial(dataclasses.replace, preset)
     return {
-        "The preset": preset,
-        "Without mirrored copies": change(jitter=preset.jitter._replace(mirror=0.0)),
         "Without any jitter": change(jitter=hierarchy.Jitter()),
         "Without level cells": change(level_share=0.0),
-        "With the paper's units, and no jitter": change(units="tanh" if two_classes else "templates"),
-        "The paper preset": "paper",
+        "With the paper's unit, and no jitter": change(units="tanh"),
     }
 
 
@@ -90,7 +88,7 @@ def _hog_accuracy(train: np.ndarray, labels: np.ndarray, test: np.ndarray, truth
 
 def run(key: Array, data: tuple[np.ndarray, np.ndarray, dict, dict], config: Config) -> Results:
     coil, orl, caltech, cbcl = data
-    # The presets were chosen on the photographs with even numbers.
+    # Settings were chosen on the photographs with even numbers.
     count = min(map(len, caltech.values())) // 2
     photos = np.array(
         [[conform(image, datasets.SIZE) for image in images[1::2][:count]] for images in caltech.values()]
@@ -101,17 +99,22 @@ def run(key: Array, data: tuple[np.ndarray, np.ndarray, dict, dict], config: Con
         "ORL": lambda: _random_splits(key, orl, 5, config.orl_splits),
         "Photographs": lambda: _random_splits(key, photos, 15, config.photo_splits),
     }
-    recognizers, detectors = (
-        _variants(hierarchy.PRESETS[name], name == "detector") for name in ("recognizer", "detector")
-    )
-    scores: dict[str, Results] = {}
-    for name in track(list(recognizers)[: None if config.ablations else 1], "Fitting each variant to every task"):
-        scores[name] = {
-            task: np.mean([_accuracy(key, recognizers[name], *x) for x in splits()]) for task, splits in tasks.items()
-        }
-        (train, is_face), (test, truth) = cbcl["train"], cbcl["test"]
-        found = detection(truth, hierarchy.log_odds(hierarchy.fit(key, train, is_face, detectors[name]), test, True))
-        scores[name] |= {"CBCL AUC": 100 * found["auc"], "CBCL at 1%": found["found"]["1%"]}
+    (train, is_face), (test, truth) = cbcl["train"], cbcl["test"]
+
+    def on_objects(preset: str) -> Results:
+        return {task: np.mean([_accuracy(key, preset, *x) for x in splits()]) for task, splits in tasks.items()}
+
+    def on_faces(preset: hierarchy.Preset | str) -> Results:
+        found = detection(truth, hierarchy.log_odds(hierarchy.fit(key, train, is_face, preset), test, True))
+        return {"CBCL AUC": 100 * found["auc"], "CBCL at 1%": found["found"]["1%"]}
+
+    with step("Fitting the presets to every task"):
+        scores = {"The preset": on_objects("recognizer") | on_faces("detector")}
+    if config.ablations:
+        variants = _variants_of_detector()
+        scores |= {name: on_faces(variants[name]) for name in track(list(variants), "Fitting the detector's variants")}
+        with step("Fitting the paper preset"):
+            scores["The paper preset"] = on_objects("paper") | on_faces("paper")
     scores["A linear SVM on HOG"] = {
         "Photographs": np.mean([_hog_accuracy(*split) for split in tasks["Photographs"]()])
     }
