@@ -137,7 +137,10 @@ def by_bands(convert: Callable[[slice], np.ndarray], height: int, width: int) ->
 
 def unit_range_on_host(pixels: np.ndarray) -> np.ndarray:
     """`to_unit_range`, as float32. It compiles nothing."""
-    return pixels.astype(np.float32) / np.float32(np.iinfo(pixels.dtype).max if pixels.dtype.kind == "u" else 1)
+    floats = pixels.astype(np.float32)
+    if pixels.dtype.kind == "u":
+        floats /= np.float32(np.iinfo(pixels.dtype).max)
+    return floats
 
 
 def grey_on_host(image: Numbers) -> np.ndarray:

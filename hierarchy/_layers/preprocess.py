@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from hierarchy._common.arrays import dot
 from hierarchy._common.checks import nan_unless
 from hierarchy._common.images import as_images, to_unit_range
+from hierarchy._common.resampling import resampling
 from hierarchy._layers.pooled_sums.definition import Cells
 from tropical.internal import SHARED, ArrayLike, anywhere, as_count, batched, doublings, in_chunks
 
@@ -23,15 +23,6 @@ _ROUNDING = 4  # pixels within this many eps are ties, as in a flat region that 
 _Ranking = Callable[[Array, Array], Array]
 
 
-def _resampling(length: int, size: int, method: str, dtype: np.dtype) -> np.ndarray:
-    """The (length, size) weights of `jax.image.resize`, which would work them out again inside every program."""
-    places = (np.arange(size) + 0.5) * length / size - 0.5
-    x = np.abs(places - np.arange(length)[:, None]) / max(length / size, 1)
-    keys_cubic = np.where(x < 1, (1.5 * x - 2.5) * x * x + 1, ((2.5 - 0.5 * x) * x - 4) * x + 2) * (x < 2)
-    weights = keys_cubic if method == "cubic" else np.maximum(1 - x, 0)
-    return (weights / weights.sum(0)).astype(dtype)
-
-
 @jax.jit(static_argnums=(1, 2, 3))
 def resize_pixels(images: Array, size: tuple[int, int], colour: bool, method: str = "linear") -> Array:
     pixels = to_unit_range(images)
@@ -40,10 +31,12 @@ def resize_pixels(images: Array, size: tuple[int, int], colour: bool, method: st
     *batch, height, width, channels = pixels.shape
     # In these layouts XLA transposes the least.
     if height != size[0]:
-        down = _resampling(height, size[0], method, pixels.dtype).T
+        down = resampling(height, size[0], method, pixels.dtype).toarray()
         rows = dot(jnp.broadcast_to(down, (*batch, *down.shape)), pixels.reshape(*batch, height, width * channels))
         pixels = rows.reshape(*batch, size[0], width, channels)
-    return pixels if width == size[1] else dot(pixels.mT, _resampling(width, size[1], method, pixels.dtype)).mT
+    if width != size[1]:
+        pixels = dot(pixels.mT, resampling(width, size[1], method, pixels.dtype).toarray().T).mT
+    return pixels
 
 
 @jax.jit(static_argnums=(1, 2))

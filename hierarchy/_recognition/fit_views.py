@@ -29,6 +29,7 @@ from hierarchy._units.views import NO_CLASS, Metric, ViewUnits
 _BATCH = 2560
 _IMAGES_FOR_SETTINGS, _VIEWS_FOR_STRANGERS = 600, 1000
 _FEWEST_IMAGES_HELD_OUT = 100
+_FEWEST_DIMENSIONS = 384
 _LOOKS_BLANK = 0.25  # of the usual squared distance between neighbouring images
 
 _measure = jax.jit(Metric.apply)
@@ -99,10 +100,10 @@ def _train(
     progress: Progress,
 ) -> tuple[ViewUnits, float]:
     """`views` are the vectors of the first examples, and `rows_at` gives those of any others."""
-    (start, log_scale), own = (
-        radial.place_units(views, preset.dimensions, preset.sharpness),
-        examples.take(slice(len(views))),
-    )
+    own = examples.take(slice(len(views)))
+    # Held-out outputs are too strong where the space cannot hold every image, and a larger one only costs time.
+    dimensions = min(preset.dimensions, max(_FEWEST_DIMENSIONS, 3 * (int(examples.sources.max()) + 1) // 2))
+    start, log_scale = radial.place_units(views, dimensions, preset.sharpness)
     late = np.arange(len(views), len(examples.owners))
     batches = (
         rows_at(late[first : first + _BATCH])

@@ -27,6 +27,7 @@ class Preset:
         level_share: The variance of the level cells, relative to that of C2. 0 leaves them out.
         examples: How many jittered copies to learn from, but at most `most_copies` of an image, and every image.
         views: How many of those become RBF units.
+        dimensions: The most in which they compare views.
         sharpness: The exponent of a unit at the mean squared distance between views.
         ridge: The penalty on the units' weights. Of a tuple, here and for `level_share`, `fit` takes the value that
             best predicts each training image from the others.
@@ -68,7 +69,7 @@ PRESETS = {
         examples=12_000,
         most_copies=4,
         views=2500,
-        dimensions=384,
+        dimensions=640,
         sharpness=0.25,
         ridge=(0.003, 0.02, 0.1),
         layers="graded",

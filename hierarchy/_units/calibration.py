@@ -10,7 +10,7 @@ from hierarchy._units.views import PLATEAU, Doubt
 
 _GAINS = np.geomspace(1, 48, 40)  # for outputs whose range is about 1
 _USUAL_GAIN, _USUAL_ACCURACY = 12.0, 0.8  # where no image can be held out
-_GAIN_OF_ONE_MORE = 0.6  # the finished units have seen one more image of the class, and are right more often
+_GAIN_OF_ONE_MORE = 0.9  # the finished units have seen one more image of the class, and are right more often
 _STRANGERS_BELOW, _ALLOWANCE = (
     0.9,
     0.25,

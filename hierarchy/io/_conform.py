@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 
 from hierarchy._common.images import LARGEST_SIDE, by_bands, check_pixels, grey_on_host, unit_range_on_host
+from hierarchy._common.resampling import resampling
 from hierarchy.io._images import displayed
 
 Picture = np.ndarray | Image.Image
@@ -22,12 +23,12 @@ def _as_pixels(image: Picture) -> np.ndarray:
     return pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
 
 
-def _resized(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
-    if pixels.shape[:2] == (height, width):
-        return pixels
-    if pixels.ndim == 3:
-        return np.stack([_resized(plane, height, width) for plane in np.moveaxis(pixels, -1, 0)], -1)
-    return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR))
+def _resized_and_turned(pixels: np.ndarray, height: int) -> np.ndarray:
+    """From (H, ...) to (..., height)."""
+    if len(pixels) != height:
+        weights = resampling(len(pixels), height, "linear", pixels.dtype)
+        pixels = (weights @ pixels.reshape(len(pixels), -1)).reshape(height, *pixels.shape[1:])
+    return np.moveaxis(pixels, 0, -1)
 
 
 def conform(image: Picture, size: tuple[int, int] | None = None, colour: bool = False) -> np.ndarray:
@@ -45,10 +46,13 @@ def conform(image: Picture, size: tuple[int, int] | None = None, colour: bool = 
     pixels = _as_pixels(image)
     height, width = size or pixels.shape[:2]
     convert = unit_range_on_host if colour else grey_on_host
-    # Across first, band by band, so that a huge image is never held as floats.
-    narrow = by_bands(lambda rows: _resized(convert(pixels[rows]), rows.stop - rows.start, width), *pixels.shape[:2])
-    whole = _resized(narrow, height, width)
-    return np.stack([whole] * 3, -1) if colour and whole.ndim == 2 else np.require(whole, requirements="W")
+    if (height, width) == pixels.shape[:2]:
+        whole = by_bands(lambda rows: convert(pixels[rows]), height, width)
+    else:  # in bands of columns, so that a huge image is never held as floats
+        low = by_bands(lambda band: _resized_and_turned(convert(pixels[:, band]), height), *pixels.shape[1::-1])
+        whole = _resized_and_turned(low, width)
+        whole = np.stack(list(whole), -1) if whole.ndim == 3 else whole
+    return np.stack([whole] * 3, -1) if colour and whole.ndim == 2 else np.require(whole, requirements="CW")
 
 
 def reduced(image: Picture, side: int) -> np.ndarray:

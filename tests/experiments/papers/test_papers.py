@@ -198,6 +198,26 @@ def test_clutter(reproduce):
 def test_orl_is_repeatable(reproduce):
     results = reproduce("orl")
     assert results == reproduce("orl") and results["accuracy"]["c2"][0] > 93
+    assert results["spread"]["c2"]["lowest"] == min(results["splits"]["c2"])
+
+
+def test_orl_from_the_first_five_images(data_folder):
+    images = datasets.orl(data_folder).content
+    pixels = np.asarray(hierarchy.resize(images, (64, 64))).reshape(40, 10, -1)
+    nearest = cdist(pixels[:, 5:].reshape(200, -1), pixels[:, :5].reshape(200, -1)).argmin(1)
+    _, first = orl.core(KEY, images, protocol.coil_dictionary(), orl.Config())
+    assert_allclose(first["pixels"], 100 * (nearest // 5 == np.arange(200) // 5).mean(), atol=1e-3)
+
+
+def test_the_recognizer_on_photographs(command, data_folder, tmp_path):
+    settings = "--set=part=validation", "--set=splits=1", "--set=tasks=COIL grey,ETH-80,Caltech-101"
+    command("study", "recognition", "--data", data_folder, "--out", tmp_path, *settings)
+    results = json.loads((tmp_path / "results.json").read_text())["results"]
+    for task, least in {"COIL grey": 97, "ETH-80": 80, "Caltech-101": 72}.items():
+        found = results["tasks"][task]["The recognizer"]
+        assert found["accuracy"] > least and found["calibration"] < 7
+    strangers = results["strangers"]["COIL grey"]
+    assert strangers["auc"] > 0.94 and strangers["confident"] < 6 and strangers["blank"] < 0.2
 
 
 def test_cbcl_saves_its_detector(reproduce, tmp_path):

@@ -11,6 +11,7 @@ from scipy.stats import rankdata
 
 import hierarchy
 import tropical
+from hierarchy._common.resampling import resampling
 
 
 def literal_stage(x, stage, first):
@@ -225,3 +226,10 @@ def test_constrain_keeps_the_direction_of_huge_and_tiny_filters(dictionary):
         scaled = [dataclasses.replace(stage, filters=scale * stage.filters) for stage in model.stages]
         for ours, stage in zip(hierarchy.constrain(scaled), model.stages, strict=True):
             assert_allclose(ours.filters, stage.filters, atol=1e-6)
+
+
+@pytest.mark.parametrize("method", ["linear", "cubic"])
+@pytest.mark.parametrize(("length", "size"), [(1, 5), (5, 1), (19, 96), (128, 96), (96, 48), (301, 7), (63, 64)])
+def test_resampling_weights_are_those_of_jax(length, size, method):
+    expected = jax.image.resize(np.eye(length, dtype="float32"), (size, length), method)
+    assert_allclose(resampling(length, size, method, np.dtype("float32")).toarray(), expected, atol=2e-5)

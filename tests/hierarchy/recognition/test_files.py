@@ -42,7 +42,7 @@ def test_version_1_files_still_open(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["radial", "templates", "tanh"])
+@pytest.mark.parametrize("name", ["radial", "templates", "tanh", "views"])
 def test_version_2_files_still_open(name):
     folder = FIXTURES.with_name("version-2")
     found = hierarchy.score(hierarchy.load(folder / f"{name}.safetensors"), shapes(3, 1)[0])
