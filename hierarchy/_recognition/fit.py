@@ -176,7 +176,7 @@ def extend(
     classifier: Classifier,
     images: Images,
     labels: ArrayLike,
-    preset: str | Preset = "recognizer",
+    preset: str | Preset | None = None,
     *,
     progress: Progress = lambda items, description: items,
 ) -> Fitted:
@@ -189,7 +189,8 @@ def extend(
         classifier: From `fit`, with RBF units or templates.
         images: As for `score`, with one batch axis.
         labels: One for each image.
-        preset: Its settings for RBF units, from `jitter` to `ridge`, are used.
+        preset: Its settings for RBF units, from `jitter` to `ridge`, are used. By default "detector" if the
+            classifier standardises its images, and otherwise "recognizer".
         progress: As for `fit`.
 
     Example:
@@ -216,7 +217,8 @@ def extend(
         views = np.concatenate([earlier.views, _describe_all(front_end, images, progress).reshape(len(images), -1)])
         units, accuracy = fit_templates(views, np.append(renumbered[list(earlier.owners)], indices))
     else:
-        preset = as_preset(preset, len(classes))
+        usual = "detector" if classifier.normalisation == "standardise" else "recognizer"
+        preset = as_preset(preset or usual, len(classes))
         with _one_blas_thread():
             units, accuracy = extend_view_units(key, front_end, earlier, renumbered, images, indices, preset, progress)
     return Fitted(Classifier.from_parts(front_end, units, classes), accuracy)

@@ -47,9 +47,8 @@ def fit_balanced_unit(rng: np.random.Generator, views: np.ndarray, classes: np.n
         importance = is_used * is_used.sum() / 2 / np.bincount(classes[is_used])[classes]
         return fit_weighted_unit(rows, classes, _TANH_PRIOR / len(views), _TANH_STEPS, importance.astype(np.float32))
 
-    folds = np.where(
-        np.bincount(classes)[classes] > 1, ranks_within(classes[shuffled])[shuffled.argsort()] % _FOLDS, -1
-    )
+    folds = ranks_within(classes[shuffled])[shuffled.argsort()] % _FOLDS
+    folds[np.bincount(classes)[classes] == 1] = -1
     outputs, is_tried = np.zeros((len(views), 2)), np.zeros(len(views), bool)
     for fold in range(folds.max() + 1):
         if is_tried.sum() < _ENOUGH_HELD_OUT:

@@ -41,8 +41,9 @@ def _measured(metric: Metric | None, maps: np.ndarray) -> np.ndarray:
     return rows if metric is None else np.array(_measure(metric, rows))
 
 
-def _candidates(setting: float | tuple[float, ...]) -> list[float]:
-    return np.ravel(setting).tolist()
+def _ridges(preset: Preset) -> list[float]:
+    """Without any, float32 could not tell what leaving out an image changes."""
+    return np.maximum(np.ravel(preset.ridge), 1e-5).tolist()
 
 
 def _importance(examples: Examples, vectors: np.ndarray, preset: Preset) -> np.ndarray:
@@ -124,9 +125,8 @@ def _train(
     units = units._replace(weights=np.asarray(units.weights) * np.append(gain * factors, 1).astype(np.float32))
     bias = jax.device_put(np.append(gain * offsets, 0).astype(np.float32))
     scaled = jax.tree.map(jnp.asarray, on_one_scale(jax.device_get(units)))
-    return ViewUnits(
-        metric, scaled, bias, log_scale, doubt, *(tuple(column.tolist()) for column in own)
-    ), known.accuracy()
+    origins = (tuple(column.tolist()) for column in own)
+    return ViewUnits(metric, scaled, bias, log_scale, doubt, *origins), known.accuracy()
 
 
 def fit_view_units(
@@ -138,20 +138,14 @@ def fit_view_units(
     pictures = [*(images[index] for index in shuffled), *blank_images(rng, front_end, blanks)]
     unordered = copies_of(classes[shuffled], blanks, preset, len(images))
     examples, order = arrange(unordered, preset.views)
-    copier = Copier(
-        rng,
-        front_end,
-        preset.jitter,
-        [pictures[i] for i in unordered.sources[order]],
-        examples.copies,
-        spread_draws(rng, examples),
-    )
+    pictures = [pictures[index] for index in unordered.sources[order]]
+    copier = Copier(rng, front_end, preset.jitter, pictures, examples.copies, spread_draws(rng, examples))
     own = examples.take(slice(preset.views))
     maps, sample = copier.describe(np.arange(len(own.owners)), progress), own.firsts()[:_IMAGES_FOR_SETTINGS]
     metric = fit_metric(split_levels(front_end, maps[sample])[0], preset)
     maps = _measured(metric, maps).reshape(maps.shape)
     c2, levels = (part.reshape(len(sample), -1) for part in split_levels(front_end, maps[sample]))
-    shares, ridges = _candidates(preset.level_share), _candidates(preset.ridge)
+    shares, ridges = np.ravel(preset.level_share).tolist(), _ridges(preset)
     share, ridge = choose_settings((c2, levels), own.owners[sample], shares, ridges, preset.sharpness)
     gain = level_gain(c2, levels, share)
     split_levels(front_end, maps)[1][...] *= gain
@@ -196,5 +190,5 @@ def extend_view_units(
     own = examples.take(slice(preset.views))
     views, sample = rows_at(np.arange(len(own.owners))), own.firsts()[:_IMAGES_FOR_SETTINGS]
     parts = views[sample], views[sample, :0]
-    _, ridge = choose_settings(parts, own.owners[sample], [0.0], _candidates(preset.ridge), preset.sharpness)
+    _, ridge = choose_settings(parts, own.owners[sample], [0.0], _ridges(preset), preset.sharpness)
     return _train(units.metric, views, examples, ridge, rows_at, preset, progress)

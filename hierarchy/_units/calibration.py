@@ -11,10 +11,8 @@ from hierarchy._units.views import PLATEAU, Doubt
 _GAINS = np.geomspace(1, 48, 40)  # for outputs whose range is about 1
 _USUAL_GAIN, _USUAL_ACCURACY = 12.0, 0.8  # where no image can be held out
 _GAIN_OF_ONE_MORE = 0.9  # the finished units have seen one more image of the class, and are right more often
-_STRANGERS_BELOW, _ALLOWANCE = (
-    0.9,
-    0.25,
-)  # the highest leads are too few to measure, so they are taken as this far above
+# The highest leads of strangers are too few to measure, so they are taken as this far above this quantile.
+_ALLOWANCE, _STRANGERS_BELOW = 0.25, 0.9
 _HIGHEST_LEAD = 0.72
 _POWERS, _USUAL_POWER = np.linspace(0, 1, 21), 0.35
 
