@@ -28,7 +28,7 @@ DATA = (
 _KNOWN_OBJECTS, _IMAGES_FOR_PEERS = 20, 800
 _VARIANTS: dict[str, dict] = {
     "One size": {"sides": (96,)},
-    "128 features": {"n_features": 128},
+    "256 features": {"n_features": 256},
     "The paper's layers": {"layers": "paper", "n_features": 100},
     "No whitening of C2": {"whitening": 0.0},
     "No focus": {"focus": None},

@@ -10,7 +10,7 @@ from jax import Array
 
 Progress = Callable[[Sequence[int], str], Iterable[int]]
 
-_PIXELS_AT_ONCE, _MOST_IMAGES = 2**20, 256
+_PIXELS_AT_ONCE, _MOST_IMAGES = 2**19, 256
 _SMALL_CHUNK, _CHUNK_STEP = 8, 32
 
 

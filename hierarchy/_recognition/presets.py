@@ -62,7 +62,7 @@ class Preset:
 
 PRESETS = {
     "recognizer": Preset(
-        n_features=256,
+        n_features=160,
         patches=20_000,
         level_share=(0.03, 0.1, 0.3, 1.0, 3.0),
         jitter=Jitter(stretch=0.25, mirror=0.5),
