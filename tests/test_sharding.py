@@ -36,6 +36,12 @@ def detector():
 
 
 @functools.cache
+def recognizer():
+    with jax.ensure_compile_time_eval():
+        return jax.device_get(hierarchy.load(ROOT / "tests/hierarchy/version-2/views.safetensors"))
+
+
+@functools.cache
 def faces():
     with jax.ensure_compile_time_eval():
         return jax.device_get(hierarchy.face_detector())
@@ -49,6 +55,7 @@ FUNCTIONS = {
     "gradient of cycle_mean": (jax.grad(lambda a: tropical.cycle_mean(a).sum()), A),
     "gradient of matmul": (jax.grad(lambda a: tropical.matmul(a, a).clip(-9).sum()), A),
     "vmap of pca": (jax.vmap(tropical.pca), A),
+    "score of a recognizer": (lambda x: hierarchy.score(recognizer(), x), IMAGES),
     "score": (lambda x: hierarchy.score(detector(), x), IMAGES),
 }
 ACROSS_PROCESSES = ["matmul", "one product, split by rows", "spectrum", "features", "learn_dictionary", "train"]
@@ -58,6 +65,10 @@ NEED_CARE_ON_EXPLICIT_AXES = {
     "sources in a graph": (lambda x: tropical.heaviest_paths(tropical.Graph(*ARCS, A[0].ravel()), x), np.arange(8)),
     "pairs of a matrix": (lambda x: tropical.best_path(A[0], x, 7), np.arange(8)),
     "activations": (lambda x: hierarchy.activations(detector().model, jax.vmap(hierarchy.equalise)(x)).c1, IMAGES),
+    "gradient of a recognizer": (
+        jax.grad(lambda x: hierarchy.score(recognizer(), x)[:, 0].sum()),
+        IMAGES / np.float32(255),
+    ),
     "score_windows": (lambda x: hierarchy.score_windows(faces(), x, "face").log_odds, IMAGES),
     "nearest_template": (lambda x: hierarchy.nearest_template(ROWS[:, 0], x), ROWS),
     "gradient of encode": (jax.grad(lambda x: hierarchy.encode(ROWS[:3, 0], x).codes.sum()), ROWS),

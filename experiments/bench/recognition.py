@@ -75,6 +75,9 @@ def classifiers() -> Iterator[Case]:
         stage = hierarchy.paper_model(coil_dictionary()).stages[1]
         calls: dict[str, Callable[[], object]] = {
             "fit, 100 images": lambda: hierarchy.fit(key, images, labels),
+            "fit_and_estimate, on given layers": lambda: hierarchy.fit_and_estimate(
+                key, images, labels, model=classifier.model
+            ),
             "extend, 100 images": lambda: hierarchy.extend(key, classifier, images, labels),
             "score, a list of 100 sizes": lambda: hierarchy.score(classifier, mixed),
             "tuning_curves, 25 steps": lambda: hierarchy.tuning_curves(classifier, images[0]),

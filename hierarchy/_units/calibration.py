@@ -30,7 +30,8 @@ class HeldOut(NamedTuple):
 
     def accuracy(self) -> float:
         """The mean over the classes, or NaN if no image could be held out."""
-        return float(self.weights() @ (self.outputs.argmax(1) == self.classes)) if len(self.classes) else np.nan
+        is_right = self.outputs.argmax(1) == self.classes
+        return float(np.average(is_right, weights=self.weights())) if len(is_right) else np.nan
 
     def loss(self) -> float:
         """The cross-entropy at the best of a few gains. Unlike the accuracy, it tells close rivals apart."""
