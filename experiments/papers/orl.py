@@ -35,25 +35,36 @@ def random_split(key: Array, people: int, images: int, training_views: int) -> l
     return jnp.split(order, [training_views], axis=1)
 
 
-@jax.jit(static_argnums=3)
-def core(key: Array, images: Array, dictionary: Array, config: Config) -> tuple[dict[str, Array], dict[str, Array]]:
-    """Each method's accuracy on (people, images, height, width): on each random split, and from the first images."""
-    pixels, people = hierarchy.resize(images, datasets.SIZE), jnp.arange(len(images))[:, None]
+def _layers(images: Array, dictionary: Array, config: Config) -> dict[str, Array]:
+    pixels = hierarchy.resize(images, datasets.SIZE)
     c1, c2 = (hierarchy.features(model, pixels) for model in (config.model(), config.model(dictionary)))
-    layers, count = {"c2": c2, "c1": c1, "pixels": pixels}, config.training_views
+    return {"c2": c2, "c1": c1, "pixels": pixels}
+
+
+@jax.jit(static_argnums=3)
+def core(key: Array, images: Array, dictionary: Array, config: Config) -> dict[str, Array]:
+    """The accuracy of each method on each random split of (people, images, height, width)."""
+    layers, people = _layers(images, dictionary, config), jnp.arange(len(images))[:, None]
 
     def score(key: Array) -> dict[str, Array]:
-        train, test = random_split(key, len(images), images.shape[1], count)
+        train, test = random_split(key, len(images), images.shape[1], config.training_views)
         return {name: nearest_view_accuracy(x[people, train], x[people, test]) for name, x in layers.items()}
 
-    splits = jax.lax.map(score, jax.random.split(key, config.splits))
-    return splits, {name: nearest_view_accuracy(x[:, :count], x[:, count:]) for name, x in layers.items()}
+    return jax.lax.map(score, jax.random.split(key, config.splits))
+
+
+@jax.jit(static_argnums=2)
+def from_first_images(images: Array, dictionary: Array, config: Config) -> dict[str, Array]:
+    """The same on the customary split."""
+    layers, count = _layers(images, dictionary, config), config.training_views
+    return {name: nearest_view_accuracy(x[:, :count], x[:, count:]) for name, x in layers.items()}
 
 
 def run(key: Array, images: np.ndarray, config: Config) -> Results:
     dictionary = config.read_dictionary()
     with step("Classifying every split"):
-        splits, first = jax.device_get(core(key, images, dictionary, config))
+        splits = jax.device_get(core(key, images, dictionary, config))
+        first = jax.device_get(from_first_images(images, dictionary, config))
     example = hierarchy.resize(images[0, 0], datasets.SIZE)
     return {
         "accuracy": {name: mean_interval(splits[name]) for name in METHODS},

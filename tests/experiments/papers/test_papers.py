@@ -205,7 +205,7 @@ def test_orl_from_the_first_five_images(data_folder):
     images = datasets.orl(data_folder).content
     pixels = np.asarray(hierarchy.resize(images, (64, 64))).reshape(40, 10, -1)
     nearest = cdist(pixels[:, 5:].reshape(200, -1), pixels[:, :5].reshape(200, -1)).argmin(1)
-    _, first = orl.core(KEY, images, protocol.coil_dictionary(), orl.Config())
+    first = orl.from_first_images(images, protocol.coil_dictionary(), orl.Config())
     assert_allclose(first["pixels"], 100 * (nearest // 5 == np.arange(200) // 5).mean(), atol=1e-3)
 
 
