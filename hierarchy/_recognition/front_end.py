@@ -14,13 +14,14 @@ from hierarchy._common.images import as_grey, as_images, grey_pixels
 from hierarchy._layers.level_cells import LevelCells
 from hierarchy._layers.model import Model, last_complex_cells
 from hierarchy._layers.preprocess import equalise_pixels, resize_pixels, standardise_pixels
-from tropical.internal import SHARED, ArrayLike, Implementation, Numbers, batched
+from tropical.internal import SHARED, ArrayLike, Implementation, Numbers, batched, in_chunks
 
 Normalisation = Literal["none", "equalise", "standardise"]
 
 SIDE = 64  # of the image that the paper's layers see
 _GRID_SPREAD = 0.38  # the width of the pooling on a grid, in its cells
 _FAINT = 1e-4  # below this the root turns linear, so that its slope stays finite
+IMAGES_AT_ONCE = 1024  # which bounds the memory
 FULL_RANGE = 0.0, 1.0
 
 
@@ -133,4 +134,9 @@ on_images = batched(SHARED, lambda network, _: 2 + network.model.colour, vectori
 @on_images
 def describe_pixels(front_end: FrontEnd, images: Array, *, implementation: Implementation = "auto") -> Array:
     """`describe` without its checks."""
-    return planes(front_end, normalise(front_end, enlarge(front_end, images)), implementation)
+
+    def run(images: Array) -> Array:
+        return planes(front_end, normalise(front_end, enlarge(front_end, images)), implementation)
+
+    is_batch = images.ndim > 2 + front_end.model.colour
+    return in_chunks(run, images, most=IMAGES_AT_ONCE) if is_batch else run(images)
