@@ -52,7 +52,7 @@ def conform(image: Picture, size: tuple[int, int] | None = None, colour: bool = 
         low = by_bands(lambda band: _resized_and_turned(convert(pixels[:, band]), height), *pixels.shape[1::-1])
         whole = _resized_and_turned(low, width)
         whole = np.stack(list(whole), -1) if whole.ndim == 3 else whole
-    return np.stack([whole] * 3, -1) if colour and whole.ndim == 2 else np.require(whole, requirements="CW")
+    return np.stack([whole] * 3, -1) if colour and whole.ndim == 2 else np.require(whole, requirements=["C", "W"])
 
 
 def reduced(image: Picture, side: int) -> np.ndarray:
