@@ -58,7 +58,8 @@ def resample(image: Array, transform: Array) -> Array:
     """Each pixel (y, x), counted from the middle, comes from `transform @ (y, x, 1)`. The offsets are in sides."""
     size = np.array(image.shape[:2])
     centre = ((size - 1) / 2).astype(image.dtype)
-    places = np.r_[np.indices(image.shape[:2]).reshape(2, -1) - centre[:, None], np.ones((1, size.prod()))].astype(image.dtype)
+    offsets = np.indices(image.shape[:2]).reshape(2, -1) - centre[:, None]
+    places = np.r_[offsets, np.ones((1, size.prod()))].astype(image.dtype)
     # As a product, since XLA would otherwise work out the transform again for every pixel.
     source = dot(transform.at[:, 2].set(transform[:, 2] * size.astype(image.dtype) + centre), places)
 
