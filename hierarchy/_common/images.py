@@ -11,8 +11,9 @@ from jax.typing import DTypeLike
 from hierarchy._common.checks import nan_unless
 from tropical.internal import ArrayLike, Numbers
 
+_LUMA = 0.299, 0.587, 0.114
 # Luma, red against green, and yellow against blue.
-OPPONENTS = np.array([[0.299, 0.587, 0.114], [0.707, -0.707, 0], [0.408, 0.408, -0.816]], np.float32)
+OPPONENTS = np.array([_LUMA, [0.707, -0.707, 0], [0.408, 0.408, -0.816]], np.float32)
 LARGEST_SIDE = 96  # that a preset's layers see
 
 _LOWEST_PIXEL, _HIGHEST_PIXEL = -1, 2  # leaves room for gradient steps, but catches levels of 0 to 255
@@ -94,7 +95,7 @@ def to_unit_range(images: Array, dtype: DTypeLike = jnp.float32) -> Array:
 
 
 def luma[Plane: (Array, np.ndarray)](red: Plane, green: Plane, blue: Plane) -> Plane:
-    return 0.299 * red + 0.587 * green + 0.114 * blue
+    return _LUMA[0] * red + _LUMA[1] * green + _LUMA[2] * blue
 
 
 @jax.jit

@@ -14,6 +14,10 @@ _PIXELS_AT_ONCE, _MOST_IMAGES = 2**19, 256
 _SMALL_CHUNK, _CHUNK_STEP = 8, 32
 
 
+def no_progress(items: Sequence[int], description: str) -> Iterable[int]:
+    return items
+
+
 def _chunk_size(count: int, pixels: int) -> int:
     """Nearly equal chunks, of one of a few sizes, so that little is padding and compiled code is reused."""
     largest = int(np.clip(_PIXELS_AT_ONCE // pixels, 1, _MOST_IMAGES))

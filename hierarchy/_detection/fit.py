@@ -10,14 +10,13 @@ import optax
 from jax import Array
 
 from hierarchy._common.images import as_images, grey_on_host
-from hierarchy._common.streams import one_ahead
+from hierarchy._common.streams import Progress, no_progress, one_ahead
 from hierarchy._detection import network
 from hierarchy._detection.negatives import hard_negatives, random_negatives
 from hierarchy._detection.sheets import as_picture, cut_out
 from hierarchy._detection.variation import vary
 from hierarchy._recognition.augment import Jitter
 from hierarchy._recognition.classifier import Classifier
-from hierarchy._recognition.fit import Progress
 from hierarchy._recognition.fit_layers import black_and_white
 from hierarchy._recognition.front_end import FULL_RANGE
 from tropical.internal import ArrayLike, as_count
@@ -76,7 +75,7 @@ def fit_detector(
     *,
     steps: int | None = None,
     jitter: Jitter = JITTER,
-    progress: Progress = lambda items, description: items,
+    progress: Progress = no_progress,
 ) -> Classifier:
     """Learns a detector like `face_detector`, with the classes `label` and "other". It runs on the host.
 

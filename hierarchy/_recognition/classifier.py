@@ -14,11 +14,11 @@ from jaxtyping import Float, Int
 from hierarchy._common.arrays import flatten, static
 from hierarchy._layers.level_cells import LevelCells
 from hierarchy._layers.model import Model
-from hierarchy._recognition.front_end import IMAGES_AT_ONCE, FrontEnd, Normalisation, describe_pixels, on_images
+from hierarchy._recognition.front_end import FrontEnd, Normalisation, describe_pixels, in_bounded_memory, on_images
 from hierarchy._recognition.lists import Images, for_images
 from hierarchy._units.interface import UnitsLike
 from hierarchy._units.scaled import on_one_scale
-from tropical.internal import Implementation, check_implementation, in_chunks
+from tropical.internal import Implementation, check_implementation
 
 Label = str | int | float | bool
 
@@ -71,8 +71,7 @@ def score_pixels(classifier: Classifier, images: Array, *, implementation: Imple
     def run(images: Array) -> Array:
         return logits_of(classifier, describe_pixels(classifier.front_end, images, implementation=implementation))
 
-    is_batch = images.ndim > 2 + classifier.model.colour
-    return in_chunks(run, images, most=IMAGES_AT_ONCE) if is_batch else run(images)
+    return in_bounded_memory(run, classifier.model, images)
 
 
 @jax.jit(static_argnames="implementation")

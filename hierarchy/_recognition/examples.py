@@ -8,7 +8,7 @@ from jax import Array
 from scipy.special import ndtri
 
 from hierarchy._common.images import unit_range_on_host
-from hierarchy._common.streams import Progress
+from hierarchy._common.streams import Progress, no_progress
 from hierarchy._recognition.augment import N_DRAWS, Jitter
 from hierarchy._recognition.front_end import FrontEnd, enlarge, normalise, planes
 from hierarchy._recognition.presets import Preset
@@ -131,7 +131,7 @@ class Copier(NamedTuple):
             pixels += self.jitter.noise * self.rng.random() * deviation * self.rng.standard_normal(pixels.shape, "f")
         return pixels
 
-    def describe(self, rows: np.ndarray, progress: Progress = lambda items, description: items) -> np.ndarray:
+    def describe(self, rows: np.ndarray, progress: Progress = no_progress) -> np.ndarray:
         """(rows, places, planes)."""
         batches = []
         for start in progress(range(0, len(rows), _BATCH), "Describing the images"):

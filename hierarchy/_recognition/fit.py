@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from hierarchy._common.arrays import host_generator
 from hierarchy._common.images import as_images
-from hierarchy._common.streams import Progress, map_array, map_images
+from hierarchy._common.streams import Progress, map_array, map_images, no_progress
 from hierarchy._layers.model import Model
 from hierarchy._layers.preprocess import resize_pixels
 from hierarchy._recognition.classifier import Classifier, Label, check_classifier
@@ -101,7 +101,7 @@ def fit_and_estimate(
     preset: str | Preset = "recognizer",
     *,
     model: Model | None = None,
-    progress: Progress = lambda items, description: items,
+    progress: Progress = no_progress,
 ) -> Fitted:
     """`fit`, with the accuracy that it finds when it leaves out one training image at a time, with all its copies.
 
@@ -141,7 +141,7 @@ def fit(
     preset: str | Preset = "recognizer",
     *,
     model: Model | None = None,
-    progress: Progress = lambda items, description: items,
+    progress: Progress = no_progress,
 ) -> Classifier:
     """Learns features and view-tuned units from labelled images, and calibrates them. It runs on the host.
 
@@ -178,7 +178,7 @@ def extend(
     labels: ArrayLike,
     preset: str | Preset | None = None,
     *,
-    progress: Progress = lambda items, description: items,
+    progress: Progress = no_progress,
 ) -> Fitted:
     """Adds images, of known or new classes, without the earlier ones. The features stay. It runs on the host.
 

@@ -85,9 +85,9 @@ def _first_stage_at_each_size(front_end: FrontEnd, images: Array) -> Array:
 
 
 def _learn_graded_model(key: Array, front_end: FrontEnd, images: np.ndarray, preset: Preset) -> Model:
-    colour, rng = front_end.model.colour, host_generator(key)
+    rng = host_generator(key)
     sample = images[rng.permutation(len(images))[:_IMAGES_FOR_PATCHES]]
-    edges = dataclasses.replace(edge_model(colour and preset.normalisation == "none"), colour=colour)
+    edges = dataclasses.replace(edge_model(front_end.keeps_colour), colour=front_end.model.colour)
     first = functools.partial(_first_stage_at_each_size, dataclasses.replace(front_end, model=edges))
     rows, sides = map_array(first, sample), [-(-side // EDGE_STRIDE) for side in preset.sides]
     parts = np.split(rows, np.cumsum([EDGE_PLANES * side**2 for side in sides[:-1]], dtype=int), 1)
@@ -107,22 +107,22 @@ def _learn_paper_model(key: Array, front_end: FrontEnd, images: np.ndarray, pres
     return learn_model(keys, grey, c1_of, preset, front_end.model.colour, preset.sides[0] / max(front_end.size))
 
 
-def _as_own_model(model: object, colour: bool, preset: Preset) -> Model:
+def _as_own_model(model: object, front_end: FrontEnd) -> Model:
     if not isinstance(model, Model) or not model.stages:
         raise TypeError(f"model must be a Model with stages, such as classifier.model; got {type(model).__name__}.")
-    if model.has_colour_filters() and not (colour and preset.normalisation == "none"):
+    if model.has_colour_filters() and not front_end.keeps_colour:
         raise ValueError("This model's filters see colours. It needs colour images, and a preset that keeps them.")
-    return dataclasses.replace(model, colour=colour)
+    return dataclasses.replace(model, colour=front_end.model.colour)
 
 
 def _level_cells(front_end: FrontEnd) -> LevelCells:
     """With a gain of 1."""
-    sees_colour, one = front_end.model.colour and front_end.normalisation == "none", jnp.asarray(np.float32(1))
+    one = jnp.asarray(np.float32(1))
     if not front_end.grid:
         bins = 4 if front_end.model.colour or front_end.normalisation != "none" else 8
         return LevelCells(jnp.asarray(np.float32(5)), one, bins)
     stride = front_end.sides[-1] // front_end.grid
-    bins, chroma_bins = (3, 9) if sees_colour else (16, None)
+    bins, chroma_bins = (3, 9) if front_end.keeps_colour else (16, None)
     return LevelCells(jnp.asarray(np.float32(stride / 2)), one, bins, stride, chroma_bins)
 
 
@@ -133,7 +133,7 @@ def fit_front_end(key: Array, images: np.ndarray, preset: Preset, model: Model |
         Model((), colour=colour), None, size, preset.normalisation, True, levels, preset.sides, preset.grid
     )
     if model is not None:
-        model = _as_own_model(model, colour, preset)
+        model = _as_own_model(model, front_end)
     elif preset.layers == "graded":
         model = _learn_graded_model(key, front_end, images, preset)
     else:

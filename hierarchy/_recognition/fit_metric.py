@@ -15,8 +15,7 @@ _FLOOR = 0.1  # added to each variance, relative to their mean
 def split_levels(front_end: FrontEnd, maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Views of C2 and of the level cells."""
     cells = front_end.level_cells
-    sees_colour = front_end.model.colour and front_end.normalisation == "none"
-    count = cells.bins * (cells.chroma_bins or cells.bins) ** (2 * sees_colour) if cells else 0
+    count = cells.bins * (cells.chroma_bins or cells.bins) ** (2 * front_end.keeps_colour) if cells else 0
     return maps[..., : maps.shape[-1] - count], maps[..., maps.shape[-1] - count :]
 
 

@@ -1,6 +1,7 @@
 """All that a classifier does before its units: resizing, normalising, the layers and the level cells."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Literal
 
 import chex
@@ -21,7 +22,7 @@ Normalisation = Literal["none", "equalise", "standardise"]
 SIDE = 64  # of the image that the paper's layers see
 _GRID_SPREAD = 0.38  # the width of the pooling on a grid, in its cells
 _FAINT = 1e-4  # below this the root turns linear, so that its slope stays finite
-IMAGES_AT_ONCE = 1024  # which bounds the memory
+_IMAGES_AT_ONCE = 1024
 FULL_RANGE = 0.0, 1.0
 
 
@@ -51,6 +52,11 @@ class FrontEnd:
     levels: tuple[float, float] = static(default=FULL_RANGE)
     sides: tuple[int, ...] = static(default=(SIDE,))
     grid: int | None = static(default=None)
+
+    @property
+    def keeps_colour(self) -> bool:
+        """Whether colours reach the layers and the level cells. Normalising makes images grey."""
+        return self.model.colour and self.normalisation == "none"
 
 
 def as_input(front_end: FrontEnd, images: ArrayLike) -> Numbers:
@@ -127,6 +133,11 @@ def planes(front_end: FrontEnd, pixels: Array, implementation: Implementation = 
     return jnp.concatenate(parts, -1)
 
 
+def in_bounded_memory(run: Callable[[Array], Array], model: Model, images: Array) -> Array:
+    """`run` of one image, or of a batch in chunks."""
+    return in_chunks(run, images, most=_IMAGES_AT_ONCE) if images.ndim > 2 + model.colour else run(images)
+
+
 on_images = batched(SHARED, lambda network, _: 2 + network.model.colour, vectorise=False)
 
 
@@ -138,5 +149,4 @@ def describe_pixels(front_end: FrontEnd, images: Array, *, implementation: Imple
     def run(images: Array) -> Array:
         return planes(front_end, normalise(front_end, enlarge(front_end, images)), implementation)
 
-    is_batch = images.ndim > 2 + front_end.model.colour
-    return in_chunks(run, images, most=IMAGES_AT_ONCE) if is_batch else run(images)
+    return in_bounded_memory(run, front_end.model, images)

@@ -12,7 +12,7 @@ from jaxtyping import Float
 from hierarchy._common.arrays import flatten
 from hierarchy._common.images import to_unit_range
 from hierarchy._recognition.augment import resample
-from hierarchy._recognition.classifier import Classifier, check_classifier, score_pixels
+from hierarchy._recognition.classifier import Classifier, check_classifier, logits_of
 from hierarchy._recognition.front_end import as_input, describe_pixels, on_images
 from hierarchy._recognition.lists import Images, for_images
 from tropical.internal import ArrayLike, as_weights, check_choice
@@ -46,10 +46,14 @@ def _check(classifier: Classifier) -> None:
         raise TypeError(f"{type(classifier.units).__name__} has no method responses. Units from fit have one.")
 
 
+def _responses_to(classifier: Classifier, planes: Array) -> Array:
+    return cast(_Responsive, classifier.units).responses(flatten(planes))
+
+
 @jax.jit
 @on_images
 def _responses(classifier: Classifier, images: Array) -> Array:
-    return cast(_Responsive, classifier.units).responses(flatten(describe_pixels(classifier.front_end, images)))
+    return _responses_to(classifier, describe_pixels(classifier.front_end, images))
 
 
 def unit_responses(classifier: Classifier, images: Images) -> Float[Array, "*batch units"]:
@@ -87,7 +91,8 @@ def _changed(pixels: Array, change: str, amount: Array) -> Array:
 @jax.jit(static_argnums=2)
 def _tuning(classifier: Classifier, image: Array, change: str, amounts: Array) -> Tuning:
     changed = jax.vmap(partial(_changed, to_unit_range(image), change))(amounts)
-    return Tuning(amounts, _responses(classifier, changed), jax.nn.softmax(score_pixels(classifier, changed)))
+    planes = describe_pixels(classifier.front_end, changed)
+    return Tuning(amounts, _responses_to(classifier, planes), jax.nn.softmax(logits_of(classifier, planes)))
 
 
 def tuning_curves(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hierarchy._common.images import LARGEST_SIDE
-from hierarchy._common.streams import Progress
+from hierarchy._common.streams import Progress, no_progress
 from hierarchy.io._conform import reduced, stack_images
 from hierarchy.io._images import SUFFIXES, Location, read_image
 
@@ -153,7 +153,7 @@ def read_classes(
     colour: bool | None = None,
     *,
     side: int = LARGEST_SIDE,
-    progress: Progress = lambda items, description: items,
+    progress: Progress = no_progress,
 ) -> LabelledImages:
     """A folder with one subfolder for each class, ready for `hierarchy.fit`.
 
