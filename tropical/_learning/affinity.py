@@ -11,28 +11,23 @@ from jax import Array, lax
 from jaxtyping import Float
 
 from tropical._learning.binning import INVALID, Binning, bin_numbers
+from tropical._learning.coincidences import coincidences, in_parts
 from tropical.internal import ArrayLike, as_count, as_real, batched, check_choice, float_type
 
-_SAMPLES_AT_ONCE = 4096
 # The contingency tables are made in square tiles, whose side is variables × bins.
-_SHORTEST_TILE_SIDE, _LONGEST_TILE_SIDE = 256, 2048
+_SHORTEST_TILE_SIDE, _LONGEST_TILE_SIDE = 256, 1024
 
 
 def _contingency_tables(causes: Array, effects: Array, bins: int) -> Array:
     """counts[j, b, i, c]: the samples with cause j in bin b and effect i in bin c."""
-    samples, n = causes.shape
-    size = min(samples, _SAMPLES_AT_ONCE)
-    chunks = jnp.pad(jnp.stack([causes, effects], 1), ((0, -samples % size), (0, 0), (0, 0)), constant_values=-1)
-    chunks = chunks.reshape(-1, size, 2, n)
+    n = causes.shape[1]
 
-    def count(chunk: Array) -> Array:
-        left, right = (
-            jax.nn.one_hot(chunk[:, side], bins, dtype=jnp.float32).reshape(size, n * bins) for side in (0, 1)
-        )
-        return jnp.matmul(left.T, right, precision="highest").astype(jnp.int32)
+    def add_part(counts: Array, part: tuple[Array, Array]) -> tuple[Array, None]:
+        left, right = (jax.nn.one_hot(x, bins, dtype=bool).reshape(len(x), n * bins) for x in part)
+        return counts + coincidences(left, right), None
 
-    counts, _ = lax.scan(lambda total, chunk: (total + count(chunk), None), count(chunks[0]), chunks[1:])
-    return counts.reshape(n, bins, n, bins)
+    none = jnp.zeros_like(causes, jnp.int32, shape=(n * bins, n * bins))
+    return lax.scan(add_part, none, (in_parts(causes, -1), in_parts(effects, -1)))[0].reshape(n, bins, n, bins)
 
 
 def _information(both: Array, of_cause: Array, of_effect: Array, samples: int, dtype: np.dtype) -> Array:
@@ -80,7 +75,8 @@ def _coefficients(causes: Array, effects: Array, *, bins: int, tile_side: int, d
 
 
 @jax.jit(static_argnums=(2, 3))
-def _batched_coefficients(causes: Array, effects: Array, bins: int, dtype: np.dtype) -> Array:
+def coefficients_of_bins(causes: Array, effects: Array, bins: int, dtype: np.dtype) -> Array:
+    """Eq. 16 from the bin numbers of (..., samples, n)."""
     batch = causes.shape[:-2]
     tile_side = max(_SHORTEST_TILE_SIDE, _LONGEST_TILE_SIDE // math.isqrt(math.prod(batch) or 1))
     return _coefficients(causes, effects, bins=bins, tile_side=tile_side, dtype=dtype)
@@ -117,4 +113,4 @@ def uncertainty_coefficients(
     bins = as_count(bins, "bins", 2)
     causes = bin_numbers(x, bins, binning)
     effects = causes if following is None else bin_numbers(following, bins, binning)
-    return _batched_coefficients(causes, effects, bins, float_type(x))
+    return coefficients_of_bins(causes, effects, bins, float_type(x))
