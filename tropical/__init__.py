@@ -15,7 +15,9 @@ from tropical._graphs.graph import Graph
 from tropical._graphs.ratios import CriticalArcs, critical_arcs, cycle_ratio, min_cycle_ratio
 from tropical._graphs.schedule import Schedule, schedule
 from tropical._learning.affinity import uncertainty_coefficients
-from tropical._learning.pca import Components, pca, project
+from tropical._learning.pca import Components, pca
+from tropical._learning.pooling import learn_pooling
+from tropical._learning.projection import merge_levels, project
 from tropical._spectral.critical import CriticalGraph, Eigenspace, critical_graph, cyclicity, eigenspace
 from tropical._spectral.cycle_time import CycleTime, cycle_time
 from tropical._spectral.cycles import Cycle, critical_cycle, cycle_mean, min_cycle_mean
@@ -58,10 +60,12 @@ __all__ = [
     "estimate_cycle_mean",
     "heaviest_paths",
     "identity",
+    "learn_pooling",
     "left_divide",
     "matmul",
     "matmul_with_argmax",
     "matvec",
+    "merge_levels",
     "min_cycle_mean",
     "min_cycle_ratio",
     "minplus_matmul",

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int
 
-from tropical._algebra.products import matmul
 from tropical._policies.policy import at_fixed_choices
 from tropical._policies.solver import NO_CHOICE, REMOVED, solve
 from tropical._policies.solver.definition import Solution
@@ -16,15 +15,11 @@ from tropical._spectral.eigen import Eigenpair, change_of_eigenpair
 from tropical.internal import (
     ArrayLike,
     Implementation,
-    Operand,
     anywhere,
     as_count,
-    as_operand,
     as_square,
     batched,
-    check_batches,
     check_implementation,
-    check_underflow,
     doublings,
     first_largest,
     repeat,
@@ -173,50 +168,3 @@ def pca(w: ArrayLike, n_components: int | None = None, *, implementation: Implem
     k = w.shape[-1] // 2 if n_components is None else as_count(n_components, "n_components", 1)
     check_implementation(implementation)
     return _pca(w, k=k, implementation=implementation)
-
-
-@jax.jit(static_argnums=4)
-def _project(vectors: Array, values: Array, x: Array, fill: Array, implementation: Implementation) -> Array:
-    axes = values.ndim - 1
-    x = x.reshape((1,) * (axes + 1 - x.ndim) + x.shape)
-
-    @batched(2, 1, x.ndim - axes)
-    def onto(vectors: Array, values: Array, x: Array) -> Array:
-        pooled = matmul(jnp.atleast_2d(x), vectors.T, implementation=implementation).reshape(*x.shape[:-1], len(values))
-        return jnp.where(jnp.broadcast_to(values == -jnp.inf, pooled.shape), fill.astype(pooled.dtype), pooled)
-
-    return onto(vectors, values, x)
-
-
-def project(
-    components: Components, x: ArrayLike, fill: ArrayLike = 0.0, *, implementation: Implementation = "auto"
-) -> Float[Array, "... k"]:
-    """The pooled features `y[c] = max_j vectors[c, j] + x[j]`.
-
-    Args:
-        components: From `pca`.
-        x: Samples (..., n). With a batch of components, the leading axes are that batch.
-        fill: What a padded component gives.
-        implementation: "auto" uses the CPU kernels, "xla" plain JAX alone, and "mosaic" the GPU kernels too.
-
-    Example:
-        >>> found = tropical.pca([[0, 9, 1, 1], [7, 0, 1, 1], [1, 1, 0, 3], [1, 1, 3, 0]])
-        >>> tropical.project(found, [0, 5, 2, 1]).tolist()
-        [4.0, 2.0]
-
-    References:
-        L. Wolf and M. Guttmann, "Artificial complex cells via the tropical semiring" (2007).
-    """
-    check_implementation(implementation)
-    if not isinstance(components, Components):
-        raise TypeError(f"components must be the result of pca, got {type(components).__name__}.")
-    samples, batch = as_operand(x, "x", "n"), components.values.shape[:-1]
-    x = samples.weights
-    if x.shape[-1] != components.vectors.shape[-1]:
-        raise ValueError(
-            f"x must have shape (..., {components.vectors.shape[-1]}), like the components; got {x.shape}."
-        )
-    check_batches(components=batch, x=x.shape[:-1][: len(batch)])
-    check_underflow([samples, Operand("components", components.vectors, components.vectors.ndim)], -jnp.inf)
-    fill = 0.0 if isinstance(fill, float) and fill == 0 else as_operand(fill, "fill").weights
-    return _project(components.vectors, components.values, x, fill, implementation)

@@ -1,0 +1,112 @@
+"""Which variables are worth pooling: the affinities of one level of `learn_pooling`."""
+
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from tropical._learning.affinity import coefficients_of_bins, uncertainty_coefficients
+from tropical._learning.coincidences import coincidences, in_parts
+
+# A maximum passes on strong responses, so both kinds of cut are finest among those.
+_BIN_QUANTILES = (0.55, 0.92)
+_FIRING_QUANTILES = (0.7, 0.85, 0.95)
+_BINS_OF_EQUAL_WIDTH = 5
+_SAMPLES_FOR_BINS, _NUMBERS_FOR_FIRING = 512, 2**15
+_FALSE_DISCOVERIES = 1e-3  # the expected share of independent pairs among those that count as dependent
+_OWN_STEADINESS = 0.5  # at 0 the steadiest pairs would go first, and at 1 those that gain most
+_DEPENDENCE = 0.05  # enough to settle near ties, and to close long cycles where activity moves one way
+_PRIOR_EVENTS = 4  # so that one chance coincidence does not make a rare event look steady
+
+
+class Partners(NamedTuple):
+    """`affinities` are −∞ between variables that must stay apart. `closest` is each one's greatest dependence yet."""
+
+    affinities: Array
+    closest: Array
+
+
+def _quantiles(x: Array, shares: tuple[float, ...]) -> Array:
+    """Along the first axis. They stay below the maximum, so that whatever varies exceeds some and not others."""
+    ordered = jnp.sort(x, 0, stable=False)
+    below_top = jnp.where(ordered < ordered[-1:], ordered, ordered[:1]).max(0, keepdims=True)
+    return jnp.minimum(ordered[(np.array(shares) * len(x)).astype(np.int32)], below_top)
+
+
+def _some(x: Array, count: int) -> Array:
+    """Rows at steps of the golden ratio, which fall in with no period of the samples."""
+    return x if len(x) <= count else x[(np.arange(count) * (math.sqrt(5) - 1) / 2 % 1 * len(x)).astype(np.int32)]
+
+
+def _bins(x: Array) -> Array:
+    with_extremes = jnp.concatenate([_some(x, _SAMPLES_FOR_BINS), x.min(0, keepdims=True), x.max(0, keepdims=True)])
+    return jnp.asarray(sum(x > edges[None] for edges in _quantiles(with_extremes, _BIN_QUANTILES)), jnp.int32)
+
+
+def _beyond_chance(statistics: Array, freedom: int) -> Array:
+    """Which of the χ² statistics are discoveries, by Benjamini and Hochberg's rule at powers of two."""
+    discoveries = 2 ** np.arange(statistics.size.bit_length())
+    scores = np.array([-NormalDist().inv_cdf(_FALSE_DISCOVERIES * k / statistics.size) for k in discoveries])
+    spread = 2 / (9 * freedom)  # Wilson and Hilferty's cube errs on the safe side
+    limits = jnp.asarray(freedom * (1 - spread + scores * math.sqrt(spread)) ** 3, statistics.dtype)
+    found = lax.map(lambda limit: (statistics > limit).sum(dtype=jnp.int32), limits)
+    return statistics > jnp.where(found >= discoveries.astype(np.int32), limits, jnp.inf).min()
+
+
+def _dependence(x: Array, following: Array | None) -> Array:
+    """Eq. 16, and 0 wherever chance could explain it."""
+    (samples, n), bins = x.shape, len(_BIN_QUANTILES) + 1
+    causes = _bins(x)
+    effects = causes if following is None else _bins(following)
+    entropies = jax.scipy.special.entr(jax.nn.one_hot(effects, bins, dtype=x.dtype).mean(0)).sum(1)
+    coefficients = jnp.where(jnp.eye(n, dtype=bool), 0, coefficients_of_bins(causes, effects, bins, x.dtype))
+    # For independent variables, twice the information in all the samples follows χ².
+    statistics, freedom = 2 * samples * coefficients * entropies[None, :], (bins - 1) ** 2
+    if following is not None:
+        statistics, freedom = statistics + statistics.T, 2 * freedom
+    return jnp.where(_beyond_chance(statistics, freedom), coefficients, 0)
+
+
+def _steadiness(x: Array, following: Array, count: Array) -> Array:
+    """For each two variables, the correlation between the views of whether their maximum exceeds a threshold."""
+    samples, n = x.shape
+    real = jnp.take(x, jnp.arange(n, dtype=jnp.int32) % count, 1)  # without the padding
+    thresholds = _quantiles(_some(real, max(8, _NUMBERS_FOR_FIRING // n)).ravel(), _FIRING_QUANTILES)
+    parts = in_parts(jnp.stack([x, following], 1), jnp.inf)
+
+    def add_threshold(sums: tuple[Array, Array], threshold: Array) -> tuple[tuple[Array, Array], None]:
+        # A maximum is silent where both of its variables are.
+        def add_part(counts: tuple[Array, Array], part: Array) -> tuple[tuple[Array, Array], None]:
+            now, then = part[:, 0] < threshold, part[:, 1] < threshold
+            in_each = coincidences(now, now) + coincidences(then, then)
+            return (counts[0] + in_each, counts[1] + coincidences(now & then, now & then)), None
+
+        none = jnp.zeros_like(x, jnp.int32, shape=(n, n))
+        in_each, in_both = (found.astype(x.dtype) for found in lax.scan(add_part, (none, none), parts)[0])
+        silent = in_each / 2
+        return (sums[0] + in_both - silent**2 / samples, sums[1] + silent - silent**2 / samples), None
+
+    # The least value above a threshold, so that the padding of the samples is never silent.
+    limits = jnp.where(real[None] > thresholds[:, None, None], real[None], jnp.inf).min((1, 2))
+    zeros = jnp.zeros_like(x, shape=(n, n))
+    covariance, variance = lax.scan(add_threshold, (zeros, zeros), limits)[0]
+    return covariance / (variance + _PRIOR_EVENTS)
+
+
+def find_partners(x: Array, following: Array | None, count: Array, closest: Array, strictness: Array) -> Partners:
+    """For samples (samples, n), whose variables from `count` on are constant padding."""
+    dependence = _dependence(x, following)
+    mutual = jnp.maximum(dependence, dependence.T)
+    closest = jnp.maximum(closest, mutual.max(1))
+    # Groups that are whole still share a little with each other, but far less than their members did.
+    is_good = (mutual > 0) & (mutual >= strictness * jnp.sqrt(closest[:, None] * closest[None, :]))
+    if following is None:
+        affinities = uncertainty_coefficients(x, _BINS_OF_EQUAL_WIDTH)
+    else:
+        steadiness = _steadiness(x, following, count)
+        affinities = steadiness - _OWN_STEADINESS * jnp.diagonal(steadiness)[:, None] + _DEPENDENCE * dependence
+    return Partners(jnp.where(is_good, affinities, -jnp.inf), closest)
