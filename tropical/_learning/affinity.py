@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxtyping import Float
 
 from tropical._learning.binning import INVALID, Binning, bin_numbers
-from tropical._learning.coincidences import coincidences, in_parts
+from tropical._learning.coincidences import SAMPLES_AT_ONCE, coincidences, in_parts, occurrences, pack
 from tropical.internal import ArrayLike, as_count, as_real, batched, check_choice, float_type
 
 # The contingency tables are made in square tiles, whose side is variables × bins.
@@ -20,14 +20,23 @@ _SHORTEST_TILE_SIDE, _LONGEST_TILE_SIDE = 256, 1024
 
 def _contingency_tables(causes: Array, effects: Array, bins: int) -> Array:
     """counts[j, b, i, c]: the samples with cause j in bin b and effect i in bin c."""
-    n = causes.shape[1]
+    (samples, n), counted = causes.shape, bins - 1  # the last bin holds the rest
 
-    def add_part(counts: Array, part: tuple[Array, Array]) -> tuple[Array, None]:
-        left, right = (jax.nn.one_hot(x, bins, dtype=bool).reshape(len(x), n * bins) for x in part)
-        return counts + coincidences(left, right), None
+    def count(part: tuple[Array, Array]) -> list[Array]:
+        left, right = (pack(jax.nn.one_hot(x, counted, dtype=bool).reshape(len(x), n * counted)) for x in part)
+        return [coincidences(left, right), occurrences(left), occurrences(right)]
 
-    none = jnp.zeros_like(causes, jnp.int32, shape=(n * bins, n * bins))
-    return lax.scan(add_part, none, (in_parts(causes, -1), in_parts(effects, -1)))[0].reshape(n, bins, n, bins)
+    def add_part(counts: list[Array], part: tuple[Array, Array]) -> tuple[list[Array], None]:
+        return jax.tree.map(jnp.add, counts, count(part)), None
+
+    def with_rest(counts: Array, totals: Array | int, axis: int) -> Array:
+        return jnp.concatenate([counts, totals - counts.sum(axis, keepdims=True, dtype=jnp.int32)], axis)
+
+    none = [jnp.zeros_like(causes, jnp.int32, shape=(n * counted,) * rank) for rank in (2, 1, 1)]
+    parts = in_parts(causes, SAMPLES_AT_ONCE, -1), in_parts(effects, SAMPLES_AT_ONCE, -1)
+    both, of_cause, of_effect = lax.scan(add_part, none, parts)[0]
+    rows = with_rest(both.reshape(n, counted, n, counted), of_cause.reshape(n, counted, 1, 1), 3)
+    return with_rest(rows, with_rest(of_effect.reshape(1, 1, n, counted), samples, 3), 1)
 
 
 def _information(both: Array, of_cause: Array, of_effect: Array, samples: int, dtype: np.dtype) -> Array:

@@ -1,27 +1,42 @@
-"""Counts the samples in which two events coincide, with 32 samples to a word."""
+"""Counts the samples in which two events coincide. With 32 samples to a word, that far outruns a product of floats."""
 
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Int, UInt32
+
+from tropical.internal import in_chunks
 
 _BITS, _WORDS_AT_ONCE = 32, 16
 SAMPLES_AT_ONCE = _BITS * _WORDS_AT_ONCE
 
 
-def _words(events: Array) -> Array:
-    bits = jnp.pad(events, ((0, -len(events) % _BITS), (0, 0))).reshape(-1, _BITS, events.shape[1]).astype(jnp.uint32)
-    words = (bits << jnp.arange(_BITS, dtype=jnp.uint32)[None, :, None]).sum(1, dtype=jnp.uint32)
+def in_parts(x: Array, most: int, padding: int) -> Array:
+    """The rows of a matrix in a new first axis of equal parts."""
+    size = min(len(x), most)
+    return jnp.pad(x, ((0, -len(x) % size), (0, 0)), constant_values=padding).reshape(-1, size, x.shape[1])
+
+
+def pack(events: Bool[Array, "samples n"]) -> UInt32[Array, "words n"]:
+    bits = in_parts(events, _BITS, 0)
+    places = jnp.arange(bits.shape[1], dtype=jnp.uint32)[None, :, None]
+    # XLA would hold a word for each event of a long sum.
+    words = in_chunks(
+        lambda bits: (bits.astype(jnp.uint32) << places).sum(1, dtype=jnp.uint32), bits, most=_WORDS_AT_ONCE
+    )
     return lax.optimization_barrier(words)  # or XLA would pack them again for each pair
 
 
-def coincidences(left: Bool[Array, "samples m"], right: Bool[Array, "samples n"]) -> Int[Array, "m n"]:
-    """`leftᵀ right`, for at most `SAMPLES_AT_ONCE` samples. It is several times as fast as a product of floats."""
-    pairs = zip(_words(left), _words(right), strict=True)
-    return jnp.asarray(sum(lax.population_count(x[:, None] & y[None, :]) for x, y in pairs), jnp.int32)
+def occurrences(words: UInt32[Array, "words n"]) -> Int[Array, " n"]:
+    return lax.population_count(words).sum(0, dtype=jnp.int32)
 
 
-def in_parts(x: Array, padding: float) -> Array:
-    """The samples in a new first axis of equal parts, for `coincidences`. No event may occur on `padding`."""
-    size = min(len(x), SAMPLES_AT_ONCE)
-    padded = jnp.pad(x, [(0, -len(x) % size)] + [(0, 0)] * (x.ndim - 1), constant_values=padding)
-    return padded.reshape(-1, size, *x.shape[1:])
+def coincidences(left: UInt32[Array, "words m"], right: UInt32[Array, "words n"]) -> Int[Array, "m n"]:
+    def count(left: Array, right: Array) -> Array:
+        each = (lax.population_count(x[:, None] & y[None, :]) for x, y in zip(left, right, strict=True))
+        return jnp.asarray(sum(each), jnp.int32)
+
+    if len(left) <= _WORDS_AT_ONCE:
+        return count(left, right)
+    none = jnp.zeros_like(left, jnp.int32, shape=(left.shape[1], right.shape[1]))
+    parts = [in_parts(words, _WORDS_AT_ONCE, 0) for words in (left, right)]
+    return lax.scan(lambda total, part: (total + count(*part), None), none, parts)[0]

@@ -10,13 +10,14 @@ import numpy as np
 from jax import Array, lax
 
 from tropical._learning.affinity import coefficients_of_bins, uncertainty_coefficients
-from tropical._learning.coincidences import coincidences, in_parts
+from tropical._learning.coincidences import coincidences, in_parts, occurrences, pack
 
 # A maximum passes on strong responses, so both kinds of cut are finest among those.
 _BIN_QUANTILES = (0.55, 0.92)
 _FIRING_QUANTILES = (0.7, 0.85, 0.95)
+_STAGGER = 16
 _BINS_OF_EQUAL_WIDTH = 5
-_SAMPLES_FOR_BINS, _NUMBERS_FOR_FIRING = 512, 2**15
+_SAMPLES_FOR_BINS, _NUMBERS_FOR_FIRING, _ROWS_AT_ONCE = 512, 2**15, 64
 _FALSE_DISCOVERIES = 1e-3  # the expected share of independent pairs among those that count as dependent
 _OWN_STEADINESS = 0.5  # at 0 the steadiest pairs would go first, and at 1 those that gain most
 _DEPENDENCE = 0.05  # enough to settle near ties, and to close long cycles where activity moves one way
@@ -37,14 +38,16 @@ def _quantiles(x: Array, shares: tuple[float, ...]) -> Array:
     return jnp.minimum(ordered[(np.array(shares) * len(x)).astype(np.int32)], below_top)
 
 
-def _some(x: Array, count: int) -> Array:
+def _scattered(count: int, samples: int) -> np.ndarray:
     """Rows at steps of the golden ratio, which fall in with no period of the samples."""
-    return x if len(x) <= count else x[(np.arange(count) * (math.sqrt(5) - 1) / 2 % 1 * len(x)).astype(np.int32)]
+    return (np.arange(count) * (math.sqrt(5) - 1) / 2 % 1 * samples).astype(np.int32)
 
 
 def _bins(x: Array) -> Array:
-    with_extremes = jnp.concatenate([_some(x, _SAMPLES_FOR_BINS), x.min(0, keepdims=True), x.max(0, keepdims=True)])
-    return jnp.asarray(sum(x > edges[None] for edges in _quantiles(with_extremes, _BIN_QUANTILES)), jnp.int32)
+    some = x if len(x) <= _SAMPLES_FOR_BINS else x[_scattered(_SAMPLES_FOR_BINS, len(x))]
+    with_extremes = jnp.concatenate([some, x.min(0, keepdims=True), x.max(0, keepdims=True)])
+    passed = ((x > edges[None]).astype(jnp.int8) for edges in _quantiles(with_extremes, _BIN_QUANTILES))
+    return lax.optimization_barrier(jnp.asarray(sum(passed)))  # a byte for each number
 
 
 def _beyond_chance(statistics: Array, freedom: int) -> Array:
@@ -62,7 +65,8 @@ def _dependence(x: Array, following: Array | None) -> Array:
     (samples, n), bins = x.shape, len(_BIN_QUANTILES) + 1
     causes = _bins(x)
     effects = causes if following is None else _bins(following)
-    entropies = jax.scipy.special.entr(jax.nn.one_hot(effects, bins, dtype=x.dtype).mean(0)).sum(1)
+    sizes = lax.map(lambda k: occurrences(pack(effects == k)), jnp.arange(bins, dtype=jnp.int8))
+    entropies = jax.scipy.special.entr(sizes.astype(x.dtype) / samples).sum(0)
     coefficients = jnp.where(jnp.eye(n, dtype=bool), 0, coefficients_of_bins(causes, effects, bins, x.dtype))
     # For independent variables, twice the information in all the samples follows χ².
     statistics, freedom = 2 * samples * coefficients * entropies[None, :], (bins - 1) ** 2
@@ -74,27 +78,30 @@ def _dependence(x: Array, following: Array | None) -> Array:
 def _steadiness(x: Array, following: Array, count: Array) -> Array:
     """For each two variables, the correlation between the views of whether their maximum exceeds a threshold."""
     samples, n = x.shape
-    real = jnp.take(x, jnp.arange(n, dtype=jnp.int32) % count, 1)  # without the padding
-    thresholds = _quantiles(_some(real, max(8, _NUMBERS_FOR_FIRING // n)).ravel(), _FIRING_QUANTILES)
-    parts = in_parts(jnp.stack([x, following], 1), jnp.inf)
+    # Spread evenly over the samples and the variables, without the padding.
+    places = np.arange(_NUMBERS_FOR_FIRING, dtype=np.int32)
+    thresholds = _quantiles(x[_scattered(len(places), samples), places % count], _FIRING_QUANTILES)
+    # A maximum is silent where both of its variables are.
+    silences = lax.map(lambda threshold: (pack(x <= threshold), pack(following <= threshold)), thresholds)
 
-    def add_threshold(sums: tuple[Array, Array], threshold: Array) -> tuple[tuple[Array, Array], None]:
-        # A maximum is silent where both of its variables are.
-        def add_part(counts: tuple[Array, Array], part: Array) -> tuple[tuple[Array, Array], None]:
-            now, then = part[:, 0] < threshold, part[:, 1] < threshold
-            in_each = coincidences(now, now) + coincidences(then, then)
-            return (counts[0] + in_each, counts[1] + coincidences(now & then, now & then)), None
+    # Rows whose length is a power of two would all fall into the same sets of the cache.
+    silences = jax.tree.map(lambda words: jnp.pad(words, ((0, 0), (0, 0), (0, _STAGGER))), silences)
 
-        none = jnp.zeros_like(x, jnp.int32, shape=(n, n))
-        in_each, in_both = (found.astype(x.dtype) for found in lax.scan(add_part, (none, none), parts)[0])
-        silent = in_each / 2
-        return (sums[0] + in_both - silent**2 / samples, sums[1] + silent - silent**2 / samples), None
+    def of_rows(rows: Array) -> Array:
+        def at_threshold(silence: tuple[Array, Array]) -> tuple[Array, Array]:
+            in_each, in_both = (
+                coincidences(words[:, rows], words).astype(x.dtype)
+                for words in (jnp.concatenate(silence), silence[0] & silence[1])
+            )
+            by_chance = (in_each / 2) ** 2 / samples
+            return in_both - by_chance, in_each / 2 - by_chance
 
-    # The least value above a threshold, so that the padding of the samples is never silent.
-    limits = jnp.where(real[None] > thresholds[:, None, None], real[None], jnp.inf).min((1, 2))
-    zeros = jnp.zeros_like(x, shape=(n, n))
-    covariance, variance = lax.scan(add_threshold, (zeros, zeros), limits)[0]
-    return covariance / (variance + _PRIOR_EVENTS)
+        covariances, variances = lax.map(at_threshold, silences)
+        return (covariances.sum(0) / (variances.sum(0) + _PRIOR_EVENTS))[:, :n]
+
+    return lax.map(of_rows, in_parts(np.arange(n, dtype=np.int32)[:, None], _ROWS_AT_ONCE, 0)[..., 0]).reshape(-1, n)[
+        :n
+    ]
 
 
 def find_partners(x: Array, following: Array | None, count: Array, closest: Array, strictness: Array) -> Partners:

@@ -107,14 +107,14 @@ def _first_best(members: Array, values: Array) -> Array:
     return first_largest(jnp.where(members, values[None, :], -jnp.inf))
 
 
-def _heads(w: Array, label: Array, members: Array) -> Array:
+def heads_of(w: Array, label: Array, members: Array) -> Array:
     """The member with the largest sum of arcs to the variables that were free when its component was taken."""
     shares = w * 2.0 ** -doublings(len(w))  # so that a row of the lowest float does not add up to −∞
     out_weight = jnp.where((label[None, :] >= label[:, None]) & (w > -jnp.inf), shares, 0).sum(1)
     return _first_best(members, out_weight)
 
 
-def _clique_means(w: Array, label: Array, members: Array) -> Array:
+def clique_means_of(w: Array, label: Array, members: Array) -> Array:
     """Eq. 6: the sum of the affinities within each component (Eq. 5), over the number of its ordered pairs."""
     same = label[None, :] == label[:, None]
     size = same.sum(1).astype(w.dtype)
@@ -136,11 +136,11 @@ def _pca(w: Array, *, k: int, implementation: str) -> Components:
     dominants = _first_best(members, found.bias)
     pairs = Eigenpair(jnp.where(used, found.value[dominants], -jnp.inf), _unit_norm(_path_weights(members, found.bias)))
     values, vectors = jax.vmap(lambda pair: at_fixed_choices(change_of_eigenpair, w, found.choice, pair))(pairs)
-    clique_means = jnp.where(used, _clique_means(w, found.label, members), -jnp.inf)
+    clique_means = jnp.where(used, clique_means_of(w, found.label, members), -jnp.inf)
     vectors, values, clique_means = (
         jnp.where(jnp.isnan(found.last_mean), jnp.nan, x) for x in (vectors, values, clique_means)
     )
-    heads, dominants = (jnp.where(used, x, -1) for x in (_heads(w, found.label, members), dominants))
+    heads, dominants = (jnp.where(used, x, -1) for x in (heads_of(w, found.label, members), dominants))
     return Components(vectors, values, count, heads, dominants, clique_means)
 
 

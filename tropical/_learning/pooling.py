@@ -1,15 +1,15 @@
 """Max-plus PCA applied again and again to its own output, which grows pairs into large groups."""
 
 import functools
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from tropical._learning.blockwise import BLOCK, Cycles, take_cycles
 from tropical._learning.partners import find_partners
-from tropical._learning.pca import Components, pca
+from tropical._learning.pca import Components, clique_means_of, heads_of
 from tropical.internal import (
     ArrayLike,
     Implementation,
@@ -20,42 +20,31 @@ from tropical.internal import (
     can_undo_rounding,
     check_implementation,
     check_scalar,
+    in_chunks,
     is_suspect,
     is_traced,
     promote,
     without_rounding,
 )
 
-_NARROWEST = 512  # below this width, compiling another level would take longer than the padding does
 _LEAST_OFFSET = 2.0**10
 
 
-class _Variables(NamedTuple):
-    """What a level pools. Those from `count` on are padding."""
-
-    x: Array
-    following: Array | None
-    count: Array
-    closest: Array
-
-
-def _with_singles(found: Components, count: Array) -> tuple[Array, Components]:
-    """Each variable's component, and n components, among which those that `pca` left out stand alone."""
-    members = found.vectors > -jnp.inf
-    index, paired = jnp.arange(members.shape[1], dtype=jnp.int32), members.any(0)
-    alone = ~paired & (index < count)
-    total = found.count + alone.sum(dtype=jnp.int32)
-    label = jnp.where(alone, found.count + alone.cumsum(dtype=jnp.int32) - 1, len(index))
-    label = jnp.where(paired, lax.argmax(members, 0, jnp.int32), label)
-    first = jnp.where(index < total, jax.ops.segment_min(index, label, len(index)), -1)
-
-    def extended(of_cycles: Array, of_singles: Array) -> Array:
-        return jnp.where(index < found.count, jnp.pad(of_cycles, (0, len(index) - len(of_cycles))), of_singles)
-
-    nothing = jnp.where(index < total, jnp.zeros_like(found.values[0]), -jnp.inf)
-    vectors = jnp.where(label[None, :] == index[:, None], jnp.zeros_like(nothing[0]), -jnp.inf)
-    values, clique_means = (extended(x, nothing) for x in (found.values, found.clique_means))
-    return label, Components(vectors, values, total, extended(found.heads, first), first, clique_means)
+def _as_components(w: Array, cycles: Cycles, count: Array) -> tuple[Array, Components]:
+    """Each variable's component, and n components: the cycles, the variables that stand alone, and padding."""
+    n, index = len(w), jnp.arange(len(w), dtype=jnp.int32)
+    leads = (cycles.leader == index) & (index < count)
+    order = jnp.lexsort((-cycles.value, ~leads)).astype(jnp.int32)
+    label = jnp.where(index < count, jnp.zeros_like(order).at[order].set(index)[cycles.leader], n)
+    members, used, value = label[None, :] == index[:, None], leads[order], cycles.value[order]
+    return label, Components(
+        vectors=jnp.where(members, jnp.zeros((), w.dtype), -jnp.inf),
+        values=jnp.where(used, jnp.where(value > -jnp.inf, value, 0), -jnp.inf),
+        count=used.sum(dtype=jnp.int32),
+        heads=jnp.where(used, heads_of(w, label, members), -1),
+        dominants=jnp.where(used, order, -1),
+        clique_means=jnp.where(used, clique_means_of(w, label, members), -jnp.inf),
+    )
 
 
 @jax.jit(static_argnames="implementation")
@@ -68,32 +57,31 @@ def _level(
     strictness: Array,
     *,
     implementation: Implementation,
-) -> tuple[Components, _Variables]:
-    n = x.shape[1]
+) -> tuple[Components, Array, Array]:
+    """The components of the first `count` variables, each variable's component, and its greatest dependence yet."""
     affinities, closest = find_partners(x, following, count, closest, strictness)
-    label, level = _with_singles(pca(affinities, max(1, n // 2), implementation=implementation), count)
-    invalid = ~(jnp.isfinite(x).all() & (following is None or jnp.isfinite(following).all()))
-    invalid |= ~((strictness >= 0) & (strictness < jnp.inf))
-
-    def pooled(rows: Array) -> Array:
-        largest = jnp.where(level.dominants[:, None] < 0, 0, jax.ops.segment_max(rows.T, label, n)).T
-        return jnp.where(invalid, jnp.nan, largest)
-
-    above = _Variables(
-        pooled(x), None if following is None else pooled(following), level.count, pooled(closest[None])[0]
-    )
-    return jax.tree.map(lambda x: jnp.where(invalid, -1 if x.dtype == jnp.int32 else jnp.nan, x), level), above
+    label, level = _as_components(affinities, take_cycles(affinities, implementation), count)
+    valid = jnp.isfinite(x).all() & (following is None or jnp.isfinite(following).all()) & (count > 0)
+    valid &= (strictness >= 0) & (strictness < jnp.inf)
+    marked = jax.tree.map(lambda x: jnp.where(valid, x, -1 if x.dtype == jnp.int32 else jnp.nan), level)
+    return marked._replace(count=jnp.where(valid, level.count, 0)), label, closest
 
 
-def _narrowed(variables: _Variables) -> _Variables:
-    """Without most of the padding. Few widths occur, so other data will find their programs compiled."""
-    count = int(np.max(variables.count))
-    step = max(_NARROWEST, 1 << max(0, count.bit_length() - 2))
-    width = -(-count // step) * step
-    if width >= variables.x.shape[-1]:
-        return variables
-    cut = jax.tree.map(lambda x: np.asarray(x)[..., :width], variables._replace(count=None))
-    return cut._replace(count=variables.count)
+@jax.jit(static_argnames="width")
+@batched(2, 1, 0)
+def _pool(x: Array, label: Array, count: Array, *, width: int) -> Array:
+    """What `project` gives, in O(n) for a sample."""
+
+    def of_rows(rows: Array) -> Array:
+        return jnp.where(jnp.arange(width)[None, :] < count, jax.ops.segment_max(rows.T, label, width).T, 0)
+
+    return in_chunks(of_rows, x, numbers_per_row=len(label))
+
+
+def _padded_width(count: int) -> int:
+    """Few widths occur, so other data will find their programs compiled."""
+    step = max(BLOCK, 1 << max(0, count.bit_length() - 3))
+    return -(-count // step) * step
 
 
 def _trimmed(level: Components, n: int) -> Components:
@@ -106,17 +94,20 @@ def _learn(
     x: Numbers, following: Numbers | None = None, *, levels: int, strictness: ArrayLike, implementation: Implementation
 ) -> tuple[Components, ...]:
     *batch, _, n = x.shape
-    x, following = lax.stop_gradient(
-        (x, None) if following is None else promote(jnp.asarray(x), jnp.asarray(following))
-    )
-    variables = _Variables(x, following, jnp.asarray(np.full(batch, n, np.int32)), jnp.zeros((*batch, n), x.dtype))
-    stack = []
-    for _ in range(levels):
-        level, variables = _level(*variables, jnp.asarray(strictness, x.dtype), implementation=implementation)
+    views = lax.stop_gradient(promote(*(jnp.asarray(view) for view in (x, following) if view is not None)))
+    count, closest = jnp.asarray(np.full(batch, n, np.int32)), jnp.asarray(np.zeros((*batch, n), views[0].dtype))
+    strictness, width, stack = jnp.asarray(strictness, closest.dtype), n, []
+    for above in reversed(range(levels)):
+        second = None if following is None else views[1]
+        level, label, closest = _level(views[0], second, count, closest, strictness, implementation=implementation)
         if not is_traced(level) and level.count.size:
-            level, variables = _trimmed(level, n), _narrowed(variables)
+            level = _trimmed(level, n)
         stack.append(level)
-        n = level.values.shape[-1]
+        count, n = level.count, level.values.shape[-1]
+        if above:
+            width = min(width, _padded_width(n))
+            views = [_pool(view, label, count, width=width) for view in views]
+            closest = _pool(closest[..., None, :], label, count, width=width)[..., 0, :]
     return tuple(stack)
 
 
