@@ -1,7 +1,11 @@
 """Max-plus algebra in JAX. `a[i, j]` is the weight of the arc from i to j, and −∞ is no arc."""
 
 from tropical import internal
+from tropical._algebra.chains import BestSequence, Marginals, soft_viterbi, viterbi
 from tropical._algebra.closure import minplus_star, plus, star
+from tropical._algebra.contraction import einsum
+from tropical._algebra.convolution import convolve, dilate, erode
+from tropical._algebra.metric import distance
 from tropical._algebra.orbit import orbit
 from tropical._algebra.paths import Path, Paths, best_path, heaviest_paths
 from tropical._algebra.products import Product, matmul, matmul_with_argmax, matvec
@@ -27,6 +31,7 @@ from tropical._spectral.estimate import Bounds, estimate_cycle_mean
 __version__ = "0.3.0.dev0"
 
 __all__ = [
+    "BestSequence",
     "Bounds",
     "Circuit",
     "Classes",
@@ -39,6 +44,7 @@ __all__ = [
     "Eigenpair",
     "Eigenspace",
     "Graph",
+    "Marginals",
     "Path",
     "Paths",
     "Product",
@@ -47,6 +53,7 @@ __all__ = [
     "add",
     "best_path",
     "classes",
+    "convolve",
     "critical_arcs",
     "critical_circuits",
     "critical_cycle",
@@ -55,8 +62,12 @@ __all__ = [
     "cycle_ratio",
     "cycle_time",
     "cyclicity",
+    "dilate",
+    "distance",
     "eig",
     "eigenspace",
+    "einsum",
+    "erode",
     "estimate_cycle_mean",
     "heaviest_paths",
     "identity",
@@ -81,9 +92,11 @@ __all__ = [
     "right_divide",
     "schedule",
     "soft_matmul",
+    "soft_viterbi",
     "spectrum",
     "star",
     "uncertainty_coefficients",
+    "viterbi",
 ]
 
 __getattr__ = internal.lazy_submodules(__name__, "estimators", "io")

@@ -21,6 +21,7 @@ from tropical.internal import (
     can_undo_rounding,
     check_batches,
     check_implementation,
+    in_half_like,
     is_suspect,
     without_rounding,
 )
@@ -63,7 +64,7 @@ def matmul(a: ArrayLike, b: ArrayLike, *, implementation: Implementation = "auto
         [[3.0, 6.0], [3.0, 7.0]]
     """
     check_implementation(implementation)
-    return multiply(*as_terms(*as_factors(a, b)), False, implementation)[0]
+    return in_half_like(multiply(*as_terms(*as_factors(a, b)), False, implementation)[0], a, b)
 
 
 def matmul_with_argmax(a: ArrayLike, b: ArrayLike, *, implementation: Implementation = "auto") -> Product:
@@ -80,11 +81,11 @@ def matmul_with_argmax(a: ArrayLike, b: ArrayLike, *, implementation: Implementa
     """
     check_implementation(implementation)
     factors = as_factors(a, b)
-    a, b = as_terms(*factors)
+    terms = as_terms(*factors)
     if any(x.given is not None and is_suspect(x, -jnp.inf) for x in factors) and can_undo_rounding(*factors):
         # The winners depend on differences that the values do not show.
         return Product(*without_rounding(lambda a, b: multiply(a, b, True, implementation), *factors))
-    return Product(*multiply(a, b, True, implementation))
+    return in_half_like(Product(*multiply(*terms, True, implementation)), a, b)
 
 
 def matvec(a: ArrayLike | Graph, x: ArrayLike, *, implementation: Implementation = "auto") -> Float[Array, "*batch m"]:
@@ -107,11 +108,11 @@ def matvec(a: ArrayLike | Graph, x: ArrayLike, *, implementation: Implementation
         check_batches(a=batch_shape(a), x=x.shape[:-1])
         return step(a, x)
     operands = as_operand(a, "a", "m, n"), as_operand(x, "x", "n")
-    a, x = operands[0].weights, operands[1].weights
-    if a.shape[-1] != x.shape[-1]:
-        raise ValueError(f"Expected shapes (..., m, n) and (..., n), got {a.shape} and {x.shape}.")
-    check_batches(a=a.shape[:-2], x=x.shape[:-1])
-    return _matvec(*as_terms(*operands), implementation)
+    left, right = operands[0].weights.shape, operands[1].weights.shape
+    if left[-1] != right[-1]:
+        raise ValueError(f"Expected shapes (..., m, n) and (..., n), got {left} and {right}.")
+    check_batches(a=left[:-2], x=right[:-1])
+    return in_half_like(_matvec(*as_terms(*operands), implementation), a, x)
 
 
 @jax.jit(static_argnums=2)

@@ -13,15 +13,11 @@ from tropical.internal import (
     Implementation,
     Operand,
     as_operand,
-    as_terms,
-    can_undo_rounding,
     check_batches,
     check_implementation,
-    is_suspect,
-    without_rounding,
+    check_underflow,
+    keeping_differences,
 )
-
-_LEAST_OFFSET = 2.0**10  # below it, float32 keeps differences to 1e-4
 
 
 @jax.jit(static_argnums=2)
@@ -52,11 +48,8 @@ def _as_matrices(a: ArrayLike, b: ArrayLike, axes_of_a: str, axes_of_b: str, sha
 
 def _divide(divide: Callable[..., Array], matrix: Operand, bound: Operand, implementation: Implementation) -> Array:
     check_implementation(implementation)
-    a, b = as_terms(matrix, bound)
-    if can_undo_rounding(matrix, bound) and any(is_suspect(bound, side, _LEAST_OFFSET) for side in (-jnp.inf, jnp.inf)):
-        # An offset that a and b share cancels, so float32 can hold the answer though it cannot hold them.
-        return without_rounding(lambda a, b: divide(a, b, implementation), matrix, bound)
-    return divide(a, b, implementation)
+    check_underflow([matrix, bound], -jnp.inf)
+    return keeping_differences(lambda a, b: divide(a, b, implementation), matrix, bound)
 
 
 def residuate(a: ArrayLike, b: ArrayLike, *, implementation: Implementation = "auto") -> Float[Array, "*batch n"]:

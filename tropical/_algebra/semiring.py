@@ -16,6 +16,7 @@ from tropical.internal import (
     check_batches,
     check_implementation,
     check_square,
+    in_half_like,
     promote,
 )
 
@@ -59,9 +60,9 @@ def add(a: ArrayLike, b: ArrayLike) -> Float[Array, "..."]:
         >>> tropical.add([1, 5], [2, -inf]).tolist()
         [2.0, 5.0]
     """
-    a, b = as_terms(as_operand(a, "a"), as_operand(b, "b"))
-    check_batches(a=a.shape, b=b.shape)
-    return _add(a, b)
+    x, y = as_terms(as_operand(a, "a"), as_operand(b, "b"))
+    check_batches(a=x.shape, b=y.shape)
+    return in_half_like(_add(x, y), a, b)
 
 
 @jax.jit(static_argnums=(1, 2))
@@ -114,4 +115,5 @@ def minplus_matmul(
         [[3.0]]
     """
     check_implementation(implementation)
-    return _minplus_matmul(*as_terms(*as_factors(a, b, jnp.inf), no_arc=jnp.inf), implementation)
+    terms = as_terms(*as_factors(a, b, jnp.inf), no_arc=jnp.inf)
+    return in_half_like(_minplus_matmul(*terms, implementation), a, b)

@@ -17,17 +17,14 @@ from tropical.internal import (
     as_count,
     as_operand,
     batched,
-    can_undo_rounding,
     check_implementation,
     check_scalar,
+    check_underflow,
     in_chunks,
-    is_suspect,
     is_traced,
+    keeping_differences,
     promote,
-    without_rounding,
 )
-
-_LEAST_OFFSET = 2.0**10
 
 
 def _as_components(w: Array, cycles: Cycles, count: Array) -> tuple[Array, Components]:
@@ -159,6 +156,5 @@ def learn_pooling(
     learn = functools.partial(
         _learn, levels=as_count(levels, "levels", 1), strictness=strictness, implementation=implementation
     )
-    if can_undo_rounding(*views) and any(v.underflows or is_suspect(v, -np.inf, _LEAST_OFFSET) for v in views):
-        return without_rounding(learn, *views)
-    return learn(*(view.weights for view in views))
+    check_underflow(views, -np.inf)
+    return keeping_differences(learn, *views)

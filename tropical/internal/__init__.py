@@ -42,6 +42,7 @@ from tropical.internal._inputs import (
     check_scalar,
     check_square,
     float_type,
+    in_half_like,
     in_order_of_rows,
     with_tolerance,
 )
@@ -61,6 +62,7 @@ from tropical.internal._rounding import (
     is_big_m,
     is_suspect,
     is_traced,
+    keeping_differences,
     refuse,
     without_rounding,
 )
@@ -106,10 +108,12 @@ __all__ = [
     "float_type",
     "in_chunks",
     "in_float64",
+    "in_half_like",
     "in_order_of_rows",
     "is_big_m",
     "is_suspect",
     "is_traced",
+    "keeping_differences",
     "largest_magnitude",
     "lazy_submodules",
     "list_by_position",

@@ -16,6 +16,7 @@ ArrayLike = jax.Array | npt.ArrayLike
 
 _LARGE_BYTES, _ALIGNMENT = 2**25, 64
 _FLOAT32 = np.dtype(np.float32)
+_HALVES = np.dtype(jnp.bfloat16), np.dtype(np.float16)
 _LEAST_INTEGER_MARKER = 999_999_999
 
 
@@ -36,6 +37,14 @@ def float_type(x: Numbers) -> np.dtype:
     """The type in which JAX computes with `x`."""
     is_wide = x.dtype.kind in "iu" or x.dtype.itemsize > 4
     return jax.dtypes.canonicalize_dtype(np.float64) if is_wide else np.dtype(np.float32)
+
+
+def in_half_like[Result](result: Result, *given: object) -> Result:
+    """A float32 result in the 16-bit type of all the arrays `given`, if they have one, so that a loop can carry it."""
+    dtype = getattr(given[0], "dtype", None)
+    if dtype not in _HALVES or any(getattr(x, "dtype", None) != dtype for x in given if not isinstance(x, int | float)):
+        return result
+    return jax.tree.map(lambda x: x.astype(dtype) if x.dtype == _FLOAT32 else x, result)
 
 
 def as_operand(x: ArrayLike, name: str, axes: str = "", no_arc: tuple[float, ...] = (-np.inf,)) -> Operand:

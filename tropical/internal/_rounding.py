@@ -5,6 +5,7 @@ removes: the differences between numbers far from zero, such as timestamps, or n
 Cheap screens let ordinary input through. Only suspects are solved in both precisions, and the answers compared.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, NoReturn
@@ -15,6 +16,7 @@ import numpy as np
 Numbers = jax.Array | np.ndarray
 
 FAR = 2.0**21  # from here on, neighbouring float32 numbers are at least 1/4 apart
+_LEAST_OFFSET = 2.0**10  # below it, float32 keeps differences to 1e-4
 _SPOILING_SHARE = 1 / 64  # an error above this share of a number spoils it
 _EPS, _TINY = float(np.finfo(np.float32).eps), float(np.finfo(np.float32).tiny)
 _FLOAT64_NOISE = 2.0**-46  # relative differences like that of 0.1 + 0.2 and 0.3
@@ -195,3 +197,14 @@ def can_undo_rounding(*operands: Operand) -> bool:
     return any(x.given is not None for x in operands) and not any(
         isinstance(x.weights, jax.core.Tracer) for x in operands
     )
+
+
+def keeping_differences[Result](function: Callable[..., Result], *operands: Operand) -> Result:
+    """`function` of the operands' weights, for an answer in which an offset that they share cancels.
+
+    float32 can hold such an answer though it cannot hold the operands, so those far from zero are not rounded first.
+    """
+    sides = itertools.product(operands, (-np.inf, np.inf))
+    if can_undo_rounding(*operands) and any(is_suspect(x, side, _LEAST_OFFSET) for x, side in sides):
+        return without_rounding(function, *operands)
+    return function(*(x.weights for x in operands))
