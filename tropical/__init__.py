@@ -19,6 +19,11 @@ from tropical._graphs.graph import Graph
 from tropical._graphs.ratios import CriticalArcs, critical_arcs, cycle_ratio, min_cycle_ratio
 from tropical._graphs.schedule import Schedule, schedule
 from tropical._learning.affinity import uncertainty_coefficients
+from tropical._learning.annealing import Factors
+from tropical._learning.centres import class_centres, fermat_weber
+from tropical._learning.clustering import Clusters, kmeans
+from tropical._learning.density import density_bandwidth, log_density
+from tropical._learning.factorisation import factorise, regress
 from tropical._learning.pca import Components, pca
 from tropical._learning.pooling import learn_pooling
 from tropical._learning.projection import merge_levels, project
@@ -35,6 +40,7 @@ __all__ = [
     "Bounds",
     "Circuit",
     "Classes",
+    "Clusters",
     "Components",
     "CriticalArcs",
     "CriticalGraph",
@@ -43,6 +49,7 @@ __all__ = [
     "Delays",
     "Eigenpair",
     "Eigenspace",
+    "Factors",
     "Graph",
     "Marginals",
     "Path",
@@ -52,6 +59,7 @@ __all__ = [
     "Spectrum",
     "add",
     "best_path",
+    "class_centres",
     "classes",
     "convolve",
     "critical_arcs",
@@ -62,6 +70,7 @@ __all__ = [
     "cycle_ratio",
     "cycle_time",
     "cyclicity",
+    "density_bandwidth",
     "dilate",
     "distance",
     "eig",
@@ -69,10 +78,14 @@ __all__ = [
     "einsum",
     "erode",
     "estimate_cycle_mean",
+    "factorise",
+    "fermat_weber",
     "heaviest_paths",
     "identity",
+    "kmeans",
     "learn_pooling",
     "left_divide",
+    "log_density",
     "matmul",
     "matmul_with_argmax",
     "matvec",
@@ -88,6 +101,7 @@ __all__ = [
     "project",
     "propagate_delay",
     "recovery_times",
+    "regress",
     "residuate",
     "right_divide",
     "schedule",

@@ -11,8 +11,8 @@ from jax import Array, lax
 from jaxtyping import Float
 
 from tropical._learning.binning import INVALID, Binning, bin_numbers
-from tropical._learning.coincidences import SAMPLES_AT_ONCE, coincidences, in_parts, occurrences, pack
-from tropical.internal import ArrayLike, as_count, as_real, batched, check_choice, float_type
+from tropical._learning.coincidences import SAMPLES_AT_ONCE, coincidences, occurrences, pack
+from tropical.internal import ArrayLike, as_count, as_real, batched, check_choice, float_type, in_parts
 
 # The contingency tables are made in square tiles, whose side is variables × bins.
 _SHORTEST_TILE_SIDE, _LONGEST_TILE_SIDE = 256, 1024

@@ -4,16 +4,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Int, UInt32
 
-from tropical.internal import in_chunks
+from tropical.internal import in_chunks, in_parts
 
 _BITS, _WORDS_AT_ONCE = 32, 16
 SAMPLES_AT_ONCE = _BITS * _WORDS_AT_ONCE
-
-
-def in_parts(x: Array, most: int, padding: int) -> Array:
-    """The rows of a matrix in a new first axis of equal parts."""
-    size = min(len(x), most)
-    return jnp.pad(x, ((0, -len(x) % size), (0, 0)), constant_values=padding).reshape(-1, size, x.shape[1])
 
 
 def pack(events: Bool[Array, "samples n"]) -> UInt32[Array, "words n"]:

@@ -10,7 +10,8 @@ import numpy as np
 from jax import Array, lax
 
 from tropical._learning.affinity import coefficients_of_bins, uncertainty_coefficients
-from tropical._learning.coincidences import coincidences, in_parts, occurrences, pack
+from tropical._learning.coincidences import coincidences, occurrences, pack
+from tropical.internal import in_parts
 
 # A maximum passes on strong responses, so both kinds of cut are finest among those.
 _BIN_QUANTILES = (0.55, 0.92)

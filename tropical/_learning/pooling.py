@@ -15,11 +15,10 @@ from tropical.internal import (
     Implementation,
     Numbers,
     as_count,
-    as_operand,
+    as_samples,
     batched,
     check_implementation,
     check_scalar,
-    check_underflow,
     in_chunks,
     is_traced,
     keeping_differences,
@@ -144,17 +143,10 @@ def learn_pooling(
     check_implementation(implementation)
     check_scalar(strictness, "strictness")
     given = {"x": x} if following is None else {"x": x, "following": following}
-    views = [as_operand(view, name, "samples, n", no_arc=()) for name, view in given.items()]
-    shape = views[0].weights.shape
-    if 0 in shape[-2:]:
-        raise ValueError(f"x must have at least one sample and one variable, got shape {shape}.")
-    for name, view, *_ in views:
-        if view.shape != shape:
-            raise ValueError(f"following must have the shape of x, {shape}; got {view.shape}.")
-        if not is_traced(view) and not np.isfinite(view).all():
-            raise ValueError(f"{name} holds NaN or ±∞. Remove those samples, or fill them in.")
+    views = [as_samples(view, name, "samples, n") for name, view in given.items()]
+    if (shape := views[0].weights.shape) != views[-1].weights.shape:
+        raise ValueError(f"following must have the shape of x, {shape}; got {views[-1].weights.shape}.")
     learn = functools.partial(
         _learn, levels=as_count(levels, "levels", 1), strictness=strictness, implementation=implementation
     )
-    check_underflow(views, -np.inf)
     return keeping_differences(learn, *views)

@@ -22,7 +22,7 @@ from tropical.internal._arrays import (
     select,
     smallest_magnitude,
 )
-from tropical.internal._batching import SHARED, batched, by_matrix, data_parallel, in_chunks
+from tropical.internal._batching import SHARED, batched, by_matrix, data_parallel, in_chunks, in_parts
 from tropical.internal._checksums import verified, with_checksum
 from tropical.internal._export import register_pytrees
 from tropical.internal._files import check_writable, naming, replacing
@@ -32,6 +32,7 @@ from tropical.internal._inputs import (
     as_nodes,
     as_operand,
     as_real,
+    as_samples,
     as_square,
     as_terms,
     as_tolerance,
@@ -84,6 +85,7 @@ __all__ = [
     "as_nodes",
     "as_operand",
     "as_real",
+    "as_samples",
     "as_square",
     "as_terms",
     "as_tolerance",
@@ -110,6 +112,7 @@ __all__ = [
     "in_float64",
     "in_half_like",
     "in_order_of_rows",
+    "in_parts",
     "is_big_m",
     "is_suspect",
     "is_traced",

@@ -179,3 +179,9 @@ def _chunk_by_chunk[Rows, Result](function: Callable[[Rows], Result], rows: Rows
         return results
     rest = function(jax.tree.map(lambda x: x[-left_over:], rows))
     return jax.tree.map(lambda *parts: jnp.concatenate(parts), results, rest)
+
+
+def in_parts(x: Array, most: int, padding: int) -> Array:
+    """The rows of a matrix in a new first axis of equal parts, for a scan."""
+    size = min(len(x), most)
+    return jnp.pad(x, ((0, -len(x) % size), (0, 0)), constant_values=padding).reshape(-1, size, x.shape[1])

@@ -84,6 +84,17 @@ def as_weights(x: ArrayLike, name: str, axes: str = "") -> Numbers:
     return as_operand(x, name, axes, no_arc=()).weights
 
 
+def as_samples(x: ArrayLike, name: str, axes: str, seen: Numbers | bool = True, hint: str = "") -> Operand:
+    """Data to learn from: not empty and, where it is `seen`, finite. A traced value is left for the caller to flag."""
+    operand = as_operand(x, name, axes, no_arc=())
+    if 0 in operand.weights.shape[-operand.axes :]:
+        raise ValueError(f"{name} must have the shape (..., {axes}) with no empty axis, got {operand.weights.shape}.")
+    if not is_traced(operand.weights, seen) and (~np.isfinite(operand.weights) & np.asarray(seen)).any():
+        raise ValueError(f"{name} holds NaN or ±∞. {hint or 'Remove those samples, or fill them in.'}")
+    check_underflow([operand], -np.inf)
+    return operand
+
+
 def _cast(x: Numbers, dtype: np.dtype) -> Numbers:
     """Large arrays are also aligned. JAX on a CPU then uses them without a copy of its own, which would be slower."""
     is_large = isinstance(x, np.ndarray) and x.nbytes >= _LARGE_BYTES and x.flags.c_contiguous
@@ -225,19 +236,19 @@ def with_tolerance(a: jax.Array, tolerance: jax.Array | None) -> jax.Array:
     return a if tolerance is None else jnp.where((tolerance >= 0) & (tolerance < jnp.inf), a, jnp.nan)
 
 
-def as_nodes(x: ArrayLike, name: str, n_nodes: int | None) -> Numbers:
+def as_nodes(x: ArrayLike, name: str, n_nodes: int | None, noun: str = "node") -> Numbers:
     """`x` as int32 indices. Concrete ones stay concrete, also under `jit`, and must lie below `n_nodes`.
 
     A traced index that is out of range stays out of range, for the caller to turn into NaN.
     """
     x = x if isinstance(x, jax.Array) else _from_nested(x, name)
     if x.size and x.dtype.kind not in "iu":
-        raise TypeError(f"{name} must hold integer node indices, got dtype {x.dtype}.")
+        raise TypeError(f"{name} must hold integer {noun} indices, got dtype {x.dtype}.")
     if isinstance(x, jax.core.Tracer):
         nodes = x.astype(np.int32)
         return nodes if x.dtype.itemsize <= 4 else jnp.where(nodes.astype(x.dtype) == x, nodes, -1)
     host, limit = np.asarray(x), 2**31 - 1 if n_nodes is None else n_nodes
     if host.size and (host.min() < 0 or host.max() >= limit):
         outlier = host.min() if host.min() < 0 else host.max()
-        raise ValueError(f"{name} holds node {outlier}, but nodes are numbered from 0 to {limit - 1}.")
+        raise ValueError(f"{name} holds {noun} {outlier}, but they are numbered from 0 to {limit - 1}.")
     return host.astype(np.int32)
