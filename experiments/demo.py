@@ -14,9 +14,11 @@ from experiments.metrics import detection
 from experiments.progress import step
 from experiments.reports import plots
 from experiments.reports.pages import Block, Heading, Plot, Table, write_page
+from experiments.studies import complex_cells
 from tropical.internal import check_writable
 
 _TEMPLATES_PER_DIGIT = 20
+_PHOTOGRAPHS = "astronaut", "camera", "chelsea", "coffee", "grass", "gravel", "rocket"
 
 
 def _features(key: jax.Array, images: jax.Array) -> tuple[hierarchy.Model, list[Block]]:
@@ -68,17 +70,10 @@ def _faces(key: jax.Array, model: hierarchy.Model) -> tuple[str, list[Block]]:
     ]
 
 
-def _pooling(model: hierarchy.Model, images: jax.Array) -> tuple[str, list[Block]]:
-    c2 = hierarchy.features(model, images)
-    affinities = tropical.uncertainty_coefficients(c2.reshape(-1, c2.shape[-1]))
-    found = jax.device_get(tropical.pca(affinities))
-    sizes = np.isfinite(found.vectors[: found.count]).sum(1)
-    text = f"Max-plus PCA: {c2.shape[-1]} features form {found.count} groups, the largest of {sizes.max()}"
-    return text, [
-        Heading("What should a pooling cell pool?"),
-        f"{text}.",
-        Plot(plots.components(affinities, found), "The components."),
-    ]
+def _complex_cells(key: jax.Array) -> tuple[str, list[Block]]:
+    photographs = [getattr(skimage.data, name)() for name in _PHOTOGRAPHS]
+    results = complex_cells.measure(key, photographs, complex_cells.Config())
+    return complex_cells.summary(results), [Heading("What should a pooling cell pool?"), *complex_cells.report(results)]
 
 
 def _spectra(key: jax.Array) -> tuple[str, list[Block]]:
@@ -98,7 +93,7 @@ def _spectra(key: jax.Array) -> tuple[str, list[Block]]:
 
 def run_demo(out: pathlib.Path, seed: int) -> None:
     check_writable(out)
-    feature_key, face_key, spectrum_key = jax.random.split(jax.random.key(seed), 3)
+    feature_key, face_key, spectrum_key, patch_key = jax.random.split(jax.random.key(seed), 4)
     digits, sections = load_digits(), []
     train = (np.eye(10)[digits.target].cumsum(0)[np.arange(len(digits.target)), digits.target]) <= _TEMPLATES_PER_DIGIT
     with step("Finding a face, and hiding it"):
@@ -110,13 +105,14 @@ def run_demo(out: pathlib.Path, seed: int) -> None:
         sections.append(_recognition(model, images, digits.target, train))
     with step("Training a face unit"):
         sections.append(_faces(face_key, model))
-    with step("Running max-plus PCA"):
-        sections.append(_pooling(model, images[train]))
+    with step("Learning complex cells"):
+        sections.append(_complex_cells(patch_key))
     with step("Computing spectra"):
         sections.append(_spectra(spectrum_key))
     with step("Drawing the page"):
         credit = (
-            "Data: the UCI optical digits, through scikit-learn; a photograph from NASA, and Labeled Faces in the "
+            "Data: the UCI optical digits, through scikit-learn; a photograph from NASA, six others that "
+            "are free to use, and Labeled Faces in the "
             "Wild, through scikit-image. The face detector learned from Caltech Web Faces, and from scenes of Wu et "
             "al. and the SUN database."
         )

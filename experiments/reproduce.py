@@ -58,7 +58,7 @@ def _write(experiment: Experiment, results: Results, record: Results, out: pathl
         hierarchy.save(out / "detector.safetensors", artefacts["detector"])
     about: list[Block] = [
         Heading("This run"),
-        *(f"Data: {data['credit']}. SHA-256 of its images: {data['sha256']}." for data in record["data"]),
+        *(f"Data: {data['credit']}. SHA-256: {data['sha256']}." for data in record["data"]),
         f"{record['experiment']}, seed {record['seed']}, {record['seconds']} s on {record['hardware']['device']}.",
         *(", ".join(f"{key} = {value}" for key, value in record[part].items()) for part in ("settings", "versions")),
     ]

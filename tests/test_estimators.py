@@ -12,11 +12,25 @@ from sklearn.utils.estimator_checks import check_estimator
 import tropical
 from hierarchy.estimators import HierarchyClassifier, HierarchyFeatures, NonnegativeSparseCoding
 from tests.hierarchy.conftest import shapes, small
-from tropical.estimators import MaxPlusPCA
+from tropical.estimators import (
+    FermatWeberClassifier,
+    MaxPlusFactorisation,
+    MaxPlusPCA,
+    MaxPlusRegression,
+    TropicalKernelDensity,
+    TropicalKMeans,
+)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("estimator", [MaxPlusPCA(), NonnegativeSparseCoding(2, max_rounds=3)], ids=["pca", "coding"])
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        *(MaxPlusPCA(), MaxPlusPCA(levels=2), MaxPlusFactorisation(), MaxPlusRegression(), TropicalKMeans(2)),
+        *(FermatWeberClassifier(), TropicalKernelDensity(), NonnegativeSparseCoding(2, max_rounds=3)),
+    ],
+    ids=str,
+)
 def test_tabular_estimators_pass_scikit_learns_checks(estimator, quick_compiles):
     assert {result["status"] for result in check_estimator(estimator, on_skip=None)} <= {"passed", "skipped"}
 

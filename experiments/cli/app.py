@@ -263,7 +263,9 @@ def pca(
     out: Annotated[Path, _output("The folder for the components and the projected samples.")],
     contents: Annotated[Contents | None, typer.Option(help="What a square table holds.")] = None,
     components: Annotated[int | None, typer.Option(min=1, help="Stop after this many.")] = None,
-    bins: Annotated[int, typer.Option(min=2, help="Bins per variable, for the affinities of samples.")] = 10,
+    levels: Annotated[int | None, typer.Option(min=1, help="Pool this many times over, for larger groups.")] = None,
+    following: Annotated[Path | None, typer.Option(metavar="FILE", help="A second view of each sample.")] = None,
+    bins: Annotated[int, typer.Option(min=2, help="Bins per variable, for samples without --levels.")] = 10,
     binning: Annotated[Binning, typer.Option(help="What the bins have equal.")] = Binning.width,
     standardise: Annotated[bool, typer.Option(help="Project each variable's standard scores.")] = True,
     columns: Annotated[list[str] | None, typer.Option(metavar="NAMES", help="Read only these variables.")] = None,
@@ -277,12 +279,12 @@ def pca(
     array: ArrayOption = None,
 ) -> None:
     """Group variables by max-plus PCA."""
-    from experiments.cli.pca import pca
+    from experiments.cli.pca import Method, pca
 
     _keep_compiled_code()
     options = _reading(edges=edges, decimal=decimal, labels=labels, totals=totals, sheet=sheet, array=array)
     options |= _reading(spellings=spellings, columns=columns, drop=drop)
-    pca(file, out, contents, components, bins, binning.value, standardise, options)
+    pca(file, out, contents, following, Method(components, levels, bins, binning.value, standardise), options)
 
 
 @app.command()

@@ -2,7 +2,7 @@
 
 import pathlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Literal, NamedTuple
 
 import jax
 import numpy as np
@@ -16,6 +16,16 @@ from tropical.io import MAX_DENSE_NODES, Network, Options, Table, read
 
 _MOST_BINS = 10_000  # the contingency table of two variables holds the square of this
 _NUMBERS_AT_ONCE = 2**20
+
+
+class Method(NamedTuple):
+    """With `levels` it is `learn_pooling`, and otherwise one `pca`. The first `count` components are kept."""
+
+    count: int | None
+    levels: int | None
+    bins: int
+    binning: Literal["width", "frequency"]
+    standardise: bool
 
 
 def _as_table(table: Table | Network, contents: str | None, chooses: bool) -> tuple[Table, bool]:
@@ -33,16 +43,63 @@ def _as_table(table: Table | Network, contents: str | None, chooses: bool) -> tu
     return table, contents == "affinities" if contents else table.may_be_matrix() and not chooses
 
 
-def _read_affinities(
-    path: pathlib.Path, contents: str | None, bins: int, binning: str, options: Options
-) -> tuple[jax.Array, list[str], Table | None]:
-    """Also the variables' names, and any samples. A large matrix has room only on the device."""
+def _read_table(path: pathlib.Path, contents: str | None, options: Options) -> tuple[Table, bool]:
     content = read(path, None if contents is None else contents == "affinities", **options)
     say_what_was_read(path, content.remarks)
     with naming(path):
         table, holds_affinities = _as_table(content, contents, bool(options.get("columns") or options.get("drop")))
-        w, names = table.as_matrix() if holds_affinities else _affinities(table, bins, binning)
-    return jax.block_until_ready(jax.device_put(w)), names, None if holds_affinities else table
+        if not holds_affinities:
+            _check_samples(table)
+    return table, holds_affinities
+
+
+def _names(samples: Table) -> list[str]:
+    return samples.columns or [str(j + 1) for j in range(samples.values.shape[1])]
+
+
+def _check_samples(table: Table) -> None:
+    if table.values.min() == -np.inf:
+        row, column = divmod(int(table.values.argmin()), table.values.shape[1])
+        raise ValueError(
+            f"{table.place(row, column)} has no finite value, which a table of samples needs everywhere. To leave that "
+            f"variable out, pass --drop {_names(table)[column]}."
+        )
+    if len(table.values) < 2:
+        raise ValueError(f"expected 2 samples or more, got {len(table.values)}.")
+
+
+def _order(wanted: list[str] | None, given: list[str] | None, what: str) -> list[int] | slice:
+    """Where the second view has each of the first's labels."""
+    if not wanted or not given or wanted == given:
+        return slice(None)
+    places = {label: place for place, label in enumerate(given)}
+    if len(places) < len(given) or places.keys() != set(wanted):
+        raise ValueError(f"its {what} have other labels than those of the first view. Give both the same, or one none.")
+    return [places[label] for label in wanted]
+
+
+def _second_view(path: pathlib.Path, first: Table, options: Options) -> np.ndarray:
+    table = _read_table(path, "samples", options)[0]
+    with naming(path):
+        if table.values.shape != first.values.shape:
+            raise ValueError(
+                f"a second view needs the shape of the first, {first.values.shape}; got {table.values.shape}."
+            )
+        return table.values[_order(first.rows, table.rows, "rows")][:, _order(first.columns, table.columns, "columns")]
+
+
+def _group_samples(
+    x: np.ndarray, following: np.ndarray | None, scaling: Scaling | None, method: Method
+) -> tropical.Components:
+    if method.levels is None:
+        return _group(tropical.uncertainty_coefficients(x, method.bins, method.binning, following=following), method)
+    x, following = (view if view is None or scaling is None else scaling.apply(view) for view in (x, following))
+    found = tropical.merge_levels(tropical.learn_pooling(x, method.levels, following))
+    return jax.tree.map(lambda x: x[: method.count] if x.ndim else x.clip(max=method.count), found)
+
+
+def _group(w: Numbers, method: Method) -> tropical.Components:
+    return tropical.pca(w, min(method.count or len(w), len(w) // 2))
 
 
 def _projected(found: tropical.Components, table: Table, scaling: Scaling | None) -> Iterator[list[object]]:
@@ -55,37 +112,36 @@ def _projected(found: tropical.Components, table: Table, scaling: Scaling | None
             yield [table.rows[index] if table.rows else index + 1, *row]
 
 
-def _affinities(table: Table, bins: int, binning: Any) -> tuple[Numbers, list[str]]:
-    samples, n = table.values.shape
-    names = table.columns or [str(j + 1) for j in range(n)]
-    if table.values.min() == -np.inf:
-        row, column = divmod(int(table.values.argmin()), n)
-        raise ValueError(
-            f"{table.place(row, column)} has no finite value, which a table of samples needs everywhere. To leave that "
-            f"variable out, pass --drop {names[column]}."
-        )
-    if samples < 2 or bins > _MOST_BINS:
-        raise ValueError(f"expected 2 samples or more and at most {_MOST_BINS:,} bins; got {samples} and {bins}.")
-    return tropical.uncertainty_coefficients(table.values, bins, binning), names
-
-
 def pca(
     path: pathlib.Path,
     out: pathlib.Path,
     contents: str | None,
-    count: int | None,
-    bins: int,
-    binning: str,
-    standardise: bool,
+    following: pathlib.Path | None,
+    method: Method,
     options: Options,
 ) -> None:
+    if method.bins > _MOST_BINS:
+        raise ValueError(f"Expected at most {_MOST_BINS:,} bins, got {method.bins}.")
+    if method.levels or following:
+        if contents == "affinities":
+            raise ValueError("--levels and --following need samples, not affinities.")
+        contents = "samples"
     files = {name: out / name for name in ("components.json", "components.csv", "projected.csv")}
     with jax.enable_x64(True):
-        w, names, samples = _read_affinities(path, contents, bins, binning, options)
-        found = tropical.pca(w, min(count or len(names), len(names) // 2))
+        table, holds_affinities = _read_table(path, contents, options)
+        samples = None if holds_affinities else table
+        scaling = standard_scaling(samples.values) if samples and method.standardise else None
+        if samples:
+            second = _second_view(following, samples, options) if following else None
+            found, names = _group_samples(samples.values, second, scaling, method), _names(samples)
+        else:
+            with naming(path):
+                w, names = table.as_matrix()
+            w = jax.block_until_ready(jax.device_put(w))
+            del table  # a large matrix has room only on the device
+            found = _group(w, method)
         vectors, values, total, heads, dominants, clique_means = jax.device_get(found)
-    holds_affinities, scaling = samples is None, standard_scaling(samples.values) if samples and standardise else None
-    refuse_to_overwrite(files.values(), [path])
+    refuse_to_overwrite(files.values(), [path, following or path])
     if holds_affinities and files["projected.csv"].exists():
         raise ValueError(f"{files['projected.csv']} belongs to other components. Remove it, or choose another folder.")
 
@@ -119,4 +175,5 @@ def pca(
     guess = " (it is square; for samples, pass --contents samples)" if holds_affinities and not contents else ""
     print(f"Read as {read_as} of {len(names)} {'standardised ' * bool(scaling)}variables{guess}. Written to {out}.")
     for k, component in enumerate(components):
-        print(f"Component {k + 1}, cycle mean {component['value']:.6g}: {', '.join(component['variables'])}")
+        mean = "" if method.levels else f", cycle mean {component['value']:.6g}"
+        print(f"Component {k + 1}{mean}: {', '.join(component['variables'])}")

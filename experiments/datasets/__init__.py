@@ -1,5 +1,6 @@
 """The data sets of the experiments: where they come from, and how they are read."""
 
+from experiments.datasets.genes import gene_expression, gene_trees
 from experiments.datasets.loaders import (
     SIZE,
     Data,
@@ -30,6 +31,8 @@ __all__ = [
     "eth80",
     "face_scenes",
     "faces",
+    "gene_expression",
+    "gene_trees",
     "locate",
     "orl",
 ]

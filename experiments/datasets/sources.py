@@ -83,6 +83,14 @@ SOURCES = {
         ("face-scenes.zip", "face-scenes"),
         folders=("faces", "scenes", "mit-cmu"),
     ),
+    "gene_trees": Source(
+        "simulated gene trees", "the R package TML, by Barnhill, Yoshida, Aliatimis and Miura", ("gene-trees.npz",)
+    ),
+    "gene_expression": Source(
+        "the gene expression of breast tumours",
+        "TCGA, as prepared for STMF by Omanović and others, 2021",
+        ("gene-expression.npz",),
+    ),
 }
 
 
@@ -105,8 +113,8 @@ def _fetch(source: Source) -> pathlib.Path:
     """A temporary copy, which lasts until the process ends."""
     advice = f"and pass it with --data. It is {source.title}, from {source.credit}."
     if source.url is None:
-        folders = ", ".join(source.folders)
-        raise ValueError(f"There is no address to download from. Get a folder with the subfolders {folders}, {advice}")
+        wanted = f"a folder with the subfolders {', '.join(source.folders)}" if source.folders else source.names[0]
+        raise ValueError(f"There is no address to download from. Get {wanted}, {advice}")
     pooch.get_logger().setLevel("ERROR")
     folder = tempfile.mkdtemp(prefix="tropicortex-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)

@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle, FancyArrowPatch
 
 import hierarchy
-import tropical
 from tropical.internal import ArrayLike, Numbers
 
 
@@ -164,21 +163,6 @@ def intervals(panels: Mapping[str, Mapping[str, Sequence[float]]], x_label: str)
     grid[0].set_yticks(range(len(names)), names, fontsize=8)
     grid[0].invert_yaxis()
     figure.supxlabel(x_label, fontsize=10)
-    return figure
-
-
-def components(affinities: Numbers, found: tropical.Components) -> Figure:
-    """The affinities with each component's variables side by side, and the components' vectors in that order."""
-    vectors = np.asarray(found.vectors)[: int(found.count)]
-    order = np.argsort(
-        np.where(np.isfinite(vectors).any(0), np.isfinite(vectors).argmax(0), len(vectors)), kind="stable"
-    )
-    figure, [[left, right]] = canvas(8.5, 3.6, columns=2)
-    hollow = np.where(np.eye(len(order), dtype=bool), np.nan, affinities)
-    figure.colorbar(left.imshow(hollow[order][:, order]), label="Affinity")
-    figure.colorbar(right.imshow(np.ma.masked_invalid(vectors[:, order]), aspect="auto"), label="Entry of the vector")
-    left.set(xlabel="To variable, by component", ylabel="From variable")
-    right.set(xlabel="Variable, by component", ylabel="Component")
     return figure
 
 

@@ -1,3 +1,3 @@
 """Studies beyond the papers. Each module named here is an `Experiment`."""
 
-NAMES = ("settings", "recognition", "presets", "invariance", "detection", "gradients")
+NAMES = ("settings", "recognition", "presets", "invariance", "complex_cells", "learners", "detection", "gradients")

@@ -1,6 +1,8 @@
-"""A stage that pools across features, with connections from max-plus PCA."""
+"""A stage that pools across features, or across a whole map, with connections from max-plus PCA."""
 
 import dataclasses
+import math
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -15,29 +17,49 @@ from tropical.internal import Implementation
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class FeaturePooling:
-    """At each position, the largest `x[k] + offsets[k]` over the planes k of each group."""
+    """The largest `x[k] + offsets[k]` over the members k of each group.
+
+    Attributes:
+        offsets: (planes,), to pool the planes at each position. Or (height, width, planes), to pool all cells of a map
+            of that size into one position.
+        groups: Indices into the flattened offsets.
+    """
 
     offsets: Array
     groups: tuple[tuple[int, ...], ...] = static()
 
     def simple_cells(self, x: Array) -> Array:
-        if x.shape[-1:] != self.offsets.shape:
-            raise ValueError(f"This stage pools {len(self.offsets)} planes, but the one before it gives {x.shape[-1]}.")
+        wanted = self.offsets.shape
+        if (given := x.shape[-len(wanted) :]) != wanted:
+            raise ValueError(
+                f"This stage pools {wanted[0]} planes, but the one before it gives {given[0]}."
+                if len(wanted) == 1
+                else f"This stage pools a map of {wanted}, but the one before it gives {given}. It takes one size of "
+                "image: for fit, give the preset that one side."
+            )
         return x + jnp.broadcast_to(self.offsets, x.shape).astype(x.dtype)
 
     def complex_cells(self, x: Array, implementation: Implementation = "auto") -> Array:
-        members = np.array([np.isin(np.arange(x.shape[-1]), group) for group in self.groups])
-        connections = np.where(members, 0, -np.inf).astype(x.dtype)
-        return tropical.matvec(connections, self.simple_cells(x), implementation=implementation)
+        cells = self.simple_cells(x)
+        if self.offsets.ndim > 1:
+            cells = cells.reshape(*x.shape[:-3], 1, 1, self.offsets.size)
+        connections = np.full((len(self.groups), self.offsets.size), -np.inf, x.dtype)
+        for row, group in zip(connections, self.groups, strict=True):
+            row[list(group)] = 0
+        return tropical.matvec(connections, cells, implementation=implementation)
 
 
-def feature_pooling(components: tropical.Components) -> FeaturePooling:
-    """The stage that gives `max_k x[k] + vector[k]` for each component. Planes in no component pass alone.
+def feature_pooling(
+    components: tropical.Components | Sequence[tropical.Components], shape: tuple[int, int, int] | None = None
+) -> FeaturePooling:
+    """The stage that gives `max_k x[k] + vector[k]` for each component. Variables in no component pass alone.
 
     It runs on the host, since the number of groups is static.
 
     Args:
-        components: From `tropical.pca` of one matrix, with a variable for each plane.
+        components: From `tropical.pca` of one matrix, or from `tropical.learn_pooling` of one table.
+        shape: Without it, the variables are the planes, which are pooled at each position. With the (height, width,
+            planes) of the stage before, they are all of its cells, flattened, and the result is (1, 1, groups).
 
     Example:
         >>> hierarchy.feature_pooling(tropical.pca([[0, 9, 1], [7, 0, 1], [1, 1, 0]])).groups
@@ -46,10 +68,13 @@ def feature_pooling(components: tropical.Components) -> FeaturePooling:
     References:
         L. Wolf and M. Guttmann, "Artificial complex cells via the tropical semiring" (2007).
     """
-    vectors = np.asarray(components.vectors)
+    merged = tropical.merge_levels(components)
+    vectors = np.asarray(merged.vectors)
     if vectors.ndim != 2 or np.isnan(vectors).any():
         raise ValueError(f"Expected the components of one matrix without NaN, got vectors of shape {vectors.shape}.")
-    members = np.isfinite(vectors[: int(components.count)])
+    if shape is not None and (len(shape) != 3 or math.prod(shape) != vectors.shape[1]):
+        raise ValueError(f"shape must be the (height, width, planes) of {vectors.shape[1]} cells, got {shape}.")
+    members = np.isfinite(vectors[: int(merged.count)])
     groups = [np.flatnonzero(row) for row in members] + list(np.flatnonzero(~members.any(0))[:, None])
-    offsets = np.where(np.isfinite(vectors), vectors, 0).sum(0)
+    offsets = np.where(np.isfinite(vectors), vectors, 0).sum(0).reshape(shape or -1)
     return FeaturePooling(jnp.asarray(offsets), tuple(tuple(group.tolist()) for group in groups))

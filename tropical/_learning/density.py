@@ -24,6 +24,7 @@ from tropical.internal import (
 )
 
 _DISTANCES_AT_ONCE = 2**22
+_SAMPLES_FOR_BANDWIDTH = 256
 
 
 def _as_sample(samples: ArrayLike) -> Operand:
@@ -36,27 +37,26 @@ def _as_sample(samples: ArrayLike) -> Operand:
 @jax.jit(static_argnames="implementation")
 @batched(2)
 def _bandwidth(samples: Array, *, implementation: Implementation) -> Array:
-    m, d = samples.shape
-
-    def nearest(rows: Array) -> Array:
-        distances = distance(rows, samples, implementation=implementation)
-        return jnp.where(distances > 0, distances, jnp.inf).min(1)
-
-    gaps = in_chunks(nearest, samples, most=max(1, _DISTANCES_AT_ONCE // m))
-    typical = jnp.median(jnp.where(gaps < jnp.inf, gaps, 1))
-    return jnp.where(jnp.isfinite(samples).all(), typical, jnp.nan)
+    some = samples[:: -(-len(samples) // _SAMPLES_FOR_BANDWIDTH)]
+    distances = distance(some, implementation=implementation).ravel()
+    ordered = jnp.sort(jnp.where(distances > 0, distances, jnp.inf), stable=False)
+    near = ordered[((distances > 0).sum(dtype=samples.dtype) / math.sqrt(len(samples) + 1)).astype(jnp.int32)]
+    return jnp.where(jnp.isfinite(samples).all(), jnp.where(near < jnp.inf, near, 1), jnp.nan)
 
 
 def density_bandwidth(samples: ArrayLike, *, implementation: Implementation = "auto") -> Float[Array, "*batch"]:
-    """The default bandwidth of `log_density`: the median distance from a sample to the nearest that differs from it.
+    """The default bandwidth of `log_density`: the distance within which a sample has about √m others.
+
+    Identical samples do not count. In many dimensions this is broader than likelihood would choose, which suits
+    outliers.
 
     Args:
         samples: Finite points (..., m, d). If all are the same point, it is 1.
         implementation: "auto" uses the CPU kernels, "xla" plain JAX alone, and "mosaic" the GPU kernels too.
 
     Example:
-        >>> tropical.density_bandwidth([[0, 0], [0, 2], [0, 4], [0, 90]]).tolist()
-        2.0
+        >>> tropical.density_bandwidth([[0, 0], [0, 2], [0, 4], [0, 6], [0, 90]]).tolist()
+        4.0
     """
     check_implementation(implementation)
     return keeping_differences(lambda x: _bandwidth(x, implementation=implementation), _as_sample(samples))
