@@ -12,6 +12,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import tropical
 from hierarchy.estimators import HierarchyClassifier, HierarchyFeatures, NonnegativeSparseCoding
 from tests.hierarchy.conftest import shapes, small
+from tests.tropical.learning.test_pooling import CAUSES, GROUPS, two_views
 from tropical.estimators import (
     FermatWeberClassifier,
     MaxPlusFactorisation,
@@ -26,7 +27,7 @@ from tropical.estimators import (
 @pytest.mark.parametrize(
     "estimator",
     [
-        *(MaxPlusPCA(), MaxPlusPCA(levels=2), MaxPlusFactorisation(), MaxPlusRegression(), TropicalKMeans(2)),
+        *(MaxPlusPCA(), MaxPlusFactorisation(), MaxPlusRegression(), TropicalKMeans(2)),
         *(FermatWeberClassifier(), TropicalKernelDensity(), NonnegativeSparseCoding(2, max_rounds=3)),
     ],
     ids=str,
@@ -65,11 +66,23 @@ def test_max_plus_pca_keeps_the_labels_of_a_frame():
     assert_allclose([fitted.mean_, fitted.scale_], [[*x.mean(0), 1], [*x.std(0), 1]])
 
 
+def test_max_plus_pca_with_levels_pools_a_frame_in_any_units():
+    units = np.geomspace(1e-3, 1e3, 64, dtype="float32")
+    x, following = (pd.DataFrame(view * units).add_prefix("v") for view in two_views(CAUSES["normal"]))
+    fitted = MaxPlusPCA(levels=4).fit(x, following=following)
+    assert sorted(fitted.groups_) == sorted([f"v{k}" for k in group] for group in GROUPS)
+    assert_allclose(
+        fitted.transform(x)[:, 0], ((x - x.mean()) / x.std(ddof=0))[fitted.groups_[0]].max(axis=1), atol=1e-4
+    )
+    with pytest.raises(ValueError, match="same order"):
+        MaxPlusPCA(levels=4).fit(x, following=following.iloc[:, ::-1])
+
+
 def test_a_max_plus_pca_from_before_standardising_goes_on_as_it_was():
     x = np.random.default_rng(0).normal(5, 3, size=(50, 4))
     old = MaxPlusPCA(standardise=False).fit(x)
     expected = old.transform(x)
-    del old.standardise, old._scaling
+    del old.standardise, old._scaling, old.levels
     loaded = pickle.loads(pickle.dumps(old))
     assert_allclose(loaded.transform(x), expected)
     assert not loaded.get_params()["standardise"]

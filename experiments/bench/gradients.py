@@ -28,13 +28,17 @@ _OF_A_MATRIX: dict[str, Callable[..., object]] = {
     "orbit": lambda a: tropical.orbit(a, a[:, 0], 20),
     "best_path": lambda a: tropical.best_path(a, 0, 1),
     "estimate_cycle_mean": lambda a: tropical.estimate_cycle_mean(a, 20),
+    "einsum": lambda a: tropical.einsum("bij,bkj->bik", a, a),
+    "viterbi": lambda a: tropical.viterbi(a, a[0]),
+    "soft_viterbi": lambda a: tropical.soft_viterbi(a, a[0]),
+    "regress": lambda a: tropical.regress(a, a[:, 0]),
     "project": lambda a: tropical.project(tropical.pca(a), a),
 } | {
     function.__name__: function
     for function in (
         *(tropical.star, tropical.plus, tropical.cycle_mean, tropical.min_cycle_mean, tropical.critical_cycle),
         *(tropical.eig, tropical.spectrum, tropical.cycle_time, tropical.critical_graph, tropical.eigenspace),
-        *(tropical.heaviest_paths, tropical.pca),
+        *(tropical.heaviest_paths, tropical.pca, tropical.distance, tropical.fermat_weber, tropical.log_density),
     )
 }
 

@@ -16,19 +16,31 @@ from PIL import Image
 from experiments.bench.cases import Case, uniform
 from experiments.bench.pictures import crops
 from hierarchy.estimators import HierarchyClassifier, HierarchyFeatures, NonnegativeSparseCoding
-from tropical.estimators import MaxPlusPCA
+from tropical.estimators import (
+    FermatWeberClassifier,
+    MaxPlusFactorisation,
+    MaxPlusPCA,
+    MaxPlusRegression,
+    TropicalKernelDensity,
+    TropicalKMeans,
+)
 
 
 def estimators() -> Iterator[Case]:
-    table, images, labels = uniform(5000, 100), crops(300), np.arange(300) % 3
+    table, images = uniform(5000, 100), crops(300)
     for estimator, x, use in (
         (MaxPlusPCA(), table, "transform"),
+        (MaxPlusFactorisation(), table, "transform"),
+        (MaxPlusRegression(), table, "predict"),
+        (TropicalKMeans(), table, "predict"),
+        (FermatWeberClassifier(), table, "predict"),
+        (TropicalKernelDensity(), table, "score_samples"),
         (NonnegativeSparseCoding(50), table, "transform"),
         (HierarchyFeatures(), images, "transform"),
         (HierarchyClassifier("paper"), images, "predict"),
     ):
         name = f"{type(estimator).__name__}.{{}}, {'×'.join(map(str, x.shape))}"
-        yield Case(name.format("fit"), functools.partial(estimator.fit, x, labels), (), {})
+        yield Case(name.format("fit"), functools.partial(estimator.fit, x, np.arange(len(x)) % 3), (), {})
         yield Case(name.format(use), functools.partial(getattr(estimator, use), x), (), {})
 
 
@@ -73,6 +85,7 @@ def commands() -> Iterator[Case]:
             "spectrum --means, 120000 of n = 32": "spectrum 120000.npy --means -o out.csv",
             "spectrum to NPZ, 120000 of n = 32": "spectrum 120000.npy -o out.npz",
             "pca, CSV of 10000 × 100": "pca 10000.csv -o pca",
+            "pca --levels 4, CSV of 10000 × 100": "pca 10000.csv --levels 4 -o pca",
             "fit, 40 files": "fit few -o model",
             "predict, 1 file": "predict model many/0.png -o out.csv",
             "predict, 7200 files": "predict model many -o out.csv",

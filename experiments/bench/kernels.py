@@ -40,6 +40,7 @@ def _cases(n: int, dtype: DTypeLike) -> Iterator[Case]:
         "matmul_with_argmax": (tropical.matmul_with_argmax, a, b),
         "gradient of matmul": (gradient_of(tropical.matmul, (0, 1)), a, b),
         "matvec": (tropical.matvec, a, b[0]),
+        "convolve": (tropical.convolve, a, b[:5, :5]),
         "star": (tropical.star, -a),
         "cycle_mean": (tropical.cycle_mean, a),
         "spectrum, sparse": (tropical.spectrum, sparse),

@@ -14,6 +14,8 @@ from experiments.bench import (
     gradients,
     interfaces,
     kernels,
+    layers,
+    learning,
     networks,
     recognition,
     spectral,
@@ -26,11 +28,13 @@ _MAIN = (
     *(algebra.product, algebra.closure, algebra.algebra),
     *(spectral.cycles, spectral.spectra, spectral.graphs, spectral.pca),
     *(networks.schedules, networks.weightings, networks.paths),
+    *(layers.convolutions, layers.layers, learning.learners),
     *(vision.coding, vision.features, detection.detection, accelerator.accelerator),
 )
 _ON_REQUEST = (
     *(spectral.hard, spectral.huge, spectral.structured, kernels.kernels, kernels.float64, gradients.gradients),
     *(recognition.preprocessing, recognition.units, recognition.classifiers),
+    *(layers.compiling, learning.pooling),
     *(interfaces.estimators, interfaces.commands),
 )
 GROUPS = {group.__name__: group for group in (*_MAIN, *_ON_REQUEST)}

@@ -27,7 +27,7 @@ def tuning_plane(cells: Mapping[str, Mapping[str, np.ndarray]]) -> Figure:
     figure, [[axes]] = canvas(7, 4)
     for marker, (name, own) in zip("s.^ox", cells.items(), strict=False):
         axes.plot(own["modulation"], own["selectivity"], marker, label=name, alpha=0.6)
-    axes.set(xlabel="Modulation by phase, F1 / F0", ylabel="Selectivity for orientation", ylim=(0, 1))
+    axes.set(xlabel="Modulation by phase", ylabel="Selectivity for orientation", ylim=(0, 1))
     axes.grid(alpha=0.3)
-    axes.legend(loc="lower right", fontsize=8)
+    axes.legend(loc="lower left", fontsize=8)
     return figure

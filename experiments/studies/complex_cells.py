@@ -71,7 +71,8 @@ def _pairs_of_patches(rng: np.random.Generator, photographs: Sequence[np.ndarray
 def tuning(responses: np.ndarray) -> dict[str, np.ndarray]:
     """From (wavelengths, angles, phases, cells), at the wavelength that each cell prefers.
 
-    `modulation` is F1 / F0 under a drifting grating: π / 2 for a simple cell, and 0 for one that ignores the phase.
+    `modulation` is (max − min) / (max + min) as a grating drifts: 1 for a simple cell, and 0 for one that ignores the
+    phase. The usual F1 / F0 would be 0 already for two opposite phases, whose maximum still falls silent twice a cycle.
     `selectivity` is 1 less the circular variance over the angles: 0 for a cell that ignores the orientation.
     """
     cells = np.arange(responses.shape[-1])
@@ -79,7 +80,7 @@ def tuning(responses: np.ndarray) -> dict[str, np.ndarray]:
     by_angle = preferred.mean(2)
     by_phase = preferred[cells, by_angle.argmax(1)]
     return {
-        "modulation": 2 * np.abs(by_phase @ np.exp(1j * _DRIFT)) / by_phase.sum(1),
+        "modulation": np.ptp(by_phase, 1) / (by_phase.max(1) + by_phase.min(1)),
         "selectivity": np.abs(by_angle @ np.exp(2j * _ANGLES)) / by_angle.sum(1),
     }
 
@@ -141,7 +142,7 @@ def report(results: Results) -> list[Block]:
             ),
             "Each row shows the filters that one cell pools.",
         ),
-        Table(["Cells (mean and 95% interval)", "Modulation by phase, F1 / F0", "Selectivity for orientation"], rows),
+        Table(["Cells (mean and 95% interval)", "Modulation by phase", "Selectivity for orientation"], rows),
         Plot(
             pictures.tuning_plane(artefacts["measures"]),
             "Each cell under drifting gratings. Complex cells lie at the top left.",

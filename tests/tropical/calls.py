@@ -4,6 +4,7 @@ import functools
 import inspect
 import types
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -14,6 +15,11 @@ def graph(a, transit=None):
     source, target = np.indices(a.shape).reshape(2, -1)
     transit = 1 + jnp.exp(jnp.maximum(a.T, -9)).ravel() if transit is None else np.float32(transit(source, target))
     return tropical.Graph(source, target, a.ravel(), transit, len(a))
+
+
+def points(a):
+    """Finite, and constant where `a` has no arc."""
+    return jnp.where(a > -jnp.inf, a, np.cos(np.arange(a.size, dtype="float32") ** 2).reshape(a.shape))
 
 
 def calls(implementation):
@@ -67,6 +73,24 @@ def calls(implementation):
         "uncertainty_coefficients": t.uncertainty_coefficients,
         "pca": t.pca,
         "project": lambda a: t.project(t.pca(a), 2 * a),
+        "merge_levels": lambda a: t.merge_levels([t.pca(a), t.pca(a[:6, :6])]),
+        "learn_pooling": lambda a: t.learn_pooling(points(a), 1, points(a)),
+        "einsum": lambda a: t.einsum("ij,kj,k->ji", a, 2 * a.T, 3 * a[0]),
+        "convolve": lambda a: t.convolve(a, 2 * a[0, :4]),
+        "dilate": lambda a: t.dilate(a[:, :4], 2 * a[:4, 7:].reshape(3, 4, 2)),
+        "erode": lambda a: t.erode(-a, 2 * a[:2, :3]),
+        "distance": lambda a: t.distance(points(a), 2 * points(a).T),
+        "viterbi": lambda a: t.viterbi(2 * points(a)[:4], a),
+        "soft_viterbi": lambda a: t.soft_viterbi(2 * a[:4], a, 0.5),
+        "fermat_weber": lambda a: t.fermat_weber(points(a)[:, :2]),
+        "class_centres": lambda a: t.class_centres(points(a)[:12, :2], np.arange(12) % 4, 4),
+        "kmeans": lambda a: t.kmeans(
+            jax.random.key(0), points(a)[:, :2] + np.outer(np.arange(13) % 2, [0, 50]).astype("f"), 2, restarts=1
+        ),
+        "density_bandwidth": lambda a: t.density_bandwidth(points(a)),
+        "log_density": lambda a: t.log_density(points(a)),
+        "regress": lambda a: t.regress(points(a)[:, :3], points(a)[:, 3]),
+        "factorise": lambda a: t.factorise(jax.random.key(0), a[:6], 2, a[:6] > -jnp.inf, restarts=1),
     }
 
 

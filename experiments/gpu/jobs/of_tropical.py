@@ -4,6 +4,7 @@ import functools
 import types
 from collections.abc import Callable, Iterator
 
+import jax
 import numpy as np
 from jax import Array
 
@@ -98,4 +99,52 @@ def _graphs(t: types.SimpleNamespace, cut: Cut) -> Iterator[Job]:
     yield circuits._replace(moving=(), on_host=True)
 
 
-GROUPS = _algebra, _spectra, _graphs
+def _layers(t: types.SimpleNamespace, cut: Cut) -> Iterator[Job]:
+    count = cut(256)
+    pairs, size = _matrices(count, 128, 2), f"{count} of n = 128"
+    yield Job(f"einsum, {size}", functools.partial(t.einsum, "bij,bkj->bik"), pairs, (), 0.0)  # as matmul's gradient
+    yield Job(f"distance, {size}", t.distance, lambda: list(uniform(2, count, 128, 128)), (), 0.0)
+    yield Job(f"viterbi, {size}", lambda a, b: t.viterbi(a, b[0]), pairs, (0, 1), strays=1e-3)
+    yield Job(f"soft_viterbi, {size}", lambda a, b: t.soft_viterbi(a, b[0]), pairs, (), 1e-4)
+    yield Job(f"convolve, {count} of 128×128", t.convolve, lambda: [uniform(count, 128, 128), uniform(3, 3)], (), 0.0)
+    yield Job(
+        f"dilate, {count} of 32×32×8; erode",
+        lambda x, kernel: t.erode(t.dilate(x, kernel), kernel),
+        lambda: [uniform(count, 32, 32, 8), uniform(3, 3, 8, 8)],
+        (0, 1),
+        0.0,
+    )
+
+
+def _learners(t: types.SimpleNamespace, cut: Cut) -> Iterator[Job]:
+    m = max(60, cut(10_000))
+    labels, size = np.arange(m) % 3, f"{m} × 40"
+
+    def clumps() -> list[np.ndarray]:
+        return [uniform(m, 40) + 5 * uniform(3, 40)[labels]]
+
+    def cost(x: Array, centres: Array) -> Array:
+        """A centre is one of many, and rounding may choose another."""
+        return t.distance(x, centres).min(1).sum()
+
+    def error(x: Array, y: Array) -> Array:
+        return ((x - y) ** 2).mean()
+
+    calls: dict[str, Callable[..., object]] = {
+        f"fermat_weber, {size}": lambda x: cost(x, t.fermat_weber(x)[None]),
+        f"class_centres, {size}": lambda x: cost(x, t.class_centres(x, labels, 3)),
+        f"kmeans, {size}": lambda x: t.kmeans(jax.random.key(0), x, 3).cost,
+        f"density_bandwidth, {size}; log_density": lambda x: t.log_density(x, None, t.density_bandwidth(x)),
+        f"regress, {size}": lambda x: error(t.matvec(x[:, 1:], t.regress(x[:, 1:], x[:, 0])), x[:, 0]),
+        f"factorise, {size}": lambda x: error(t.matmul(*t.factorise(jax.random.key(0), x, 3)), x),
+    }
+    yield from (Job(name, call, clumps, (), 0.02) for name, call in calls.items())
+    yield Job(
+        f"learn_pooling, {size}; merge_levels",
+        lambda x: t.project(t.merge_levels(t.learn_pooling(x, 1, x)), x).sort(1),
+        lambda: [uniform(m, 20).repeat(2, 1)],
+        (),
+    )
+
+
+GROUPS = _algebra, _spectra, _graphs, _layers, _learners

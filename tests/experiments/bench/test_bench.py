@@ -36,7 +36,7 @@ def test_the_benchmarks_time_every_public_function(monkeypatch):
         monkeypatch.setattr(package, name, watched(name, getattr(package, name)))
     classifier = hierarchy.load(ROOT / "tests/hierarchy/version-1/radial.safetensors")
     monkeypatch.setattr(recognition, "small_classifier", lambda: classifier)
-    for group in runner.GROUPS.keys() - {"accelerator", "gradients", "estimators", "commands"}:
+    for group in runner.GROUPS.keys() - {"accelerator", "gradients", "compiling", "estimators", "commands"}:
         for case in runner.GROUPS[group]():
             is_timing = True
             with pytest.raises(Reached) as stop:

@@ -163,5 +163,9 @@ def test_names_are_not_formulas(tmp_path):
 def test_demo(command, tmp_path):
     summary = command("demo", "-o", tmp_path / "demo.html")
     assert float(summary.split("C2: ")[1].split("%")[0]) > 75 and float(summary.split("AUC ")[1].split()[0]) > 0.95
-    assert (tmp_path / "demo.html").read_text().count("data:image/png") == 7
+    assert (tmp_path / "demo.html").read_text().count("data:image/png") == 8
+    assert (
+        float(summary.split("by phase ")[1].split()[0]) < 0.3
+        and float(summary.split("orientation ")[1].split()[0]) > 0.5
+    )
     assert summary.startswith("Faces in the photograph: 1, and after 30 gradient steps: 0")

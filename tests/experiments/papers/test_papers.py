@@ -18,6 +18,7 @@ from experiments.experiment import Input
 from experiments.papers import caltech, cbcl, clutter, coil100, orl, permutation, protocol, three_layers
 from experiments.reports.pages import Heading, Table, write_page
 from experiments.reproduce import configure, find_experiment
+from experiments.studies import learners
 from tests.hierarchy.conftest import shapes
 
 KEY = jax.random.key(0)
@@ -243,11 +244,19 @@ def test_permutation(reproduce):
     assert_array_equal([50 < result["mean"]["literal"]["base"] < 90 for result in rates.values()], [True] * 3)
 
 
-def test_directed_affinities_close_longer_cycles(reproduce):
-    sizes = reproduce("invariance", "repeats=1", "view_steps=6", "samples=5000", "n_patches=2000", verb="study")[
-        "component_sizes"
-    ]
-    assert max(sizes["Forward minus backward, 30°"]) > 2
+def test_learned_pooling_helps_on_objects_that_it_has_not_seen(reproduce):
+    for rows in reproduce("invariance", "repeats=1", "part=validation", verb="study").values():
+        gains = {name: row["gain"]["Test views shifted"][0] for name, row in rows.items()}
+        assert gains["No pooling"] > 10 and gains["Random groups"] > 10 and gains["Designed with the map"] > 0
+        assert rows["Learned, two views"]["features"] < 80
+
+
+def test_learners_on_gene_trees(data_folder):
+    trees, expression = datasets.gene_trees(data_folder).content, datasets.gene_expression(data_folder).content
+    results = learners.run(KEY, ({"ratio_5": trees["ratio_5"]}, expression), learners.Config(repeats=2))
+    assert [row["tropical"] > 90 for row in results["trees"]["ratio_5"].values()] == [True] * 3 + [False] * 2
+    assert results["expression"]["hidden"]["Max-plus"] < results["expression"]["hidden"]["Row and column means"]
+    assert len(learners.report(results)) == 6 and "100% to 100%" in learners.summary(results)
 
 
 def test_the_shipped_detector_beats_the_haar_cascade(reproduce):

@@ -12,6 +12,7 @@ from scipy.stats import rankdata
 import hierarchy
 import tropical
 from hierarchy._common.resampling import resampling
+from tests.hierarchy.conftest import shapes
 
 
 def literal_stage(x, stage, first):
@@ -113,6 +114,24 @@ def test_failure_under_jit_is_nan(dictionary, implementation):
 
 
 @pytest.mark.slow
+@pytest.mark.slow
+def test_pooling_learned_on_a_whole_map_is_a_stage_that_files_and_fit_take(tmp_path):
+    images, labels = shapes(300, 0)
+    first = hierarchy.paper_model()
+    cells = np.asarray(hierarchy.features(first, images))
+    stack = tropical.learn_pooling(cells.reshape(300, -1), 2)
+    hierarchy.save(tmp_path / "model", first.then(hierarchy.feature_pooling(stack, cells.shape[1:])))
+    model = hierarchy.load(tmp_path / "model")
+    pooled = hierarchy.features(model, images)
+    assert_allclose(pooled[:, 0, 0], tropical.project(stack, cells.reshape(300, -1)), atol=1e-6)
+    assert pooled.shape[1:3] == (1, 1) and pooled.shape[3] < cells[0].size / 2
+    preset = hierarchy.Preset(units="templates", level_share=0.0, sides=(32,))
+    classifier = hierarchy.fit(jax.random.key(0), images[:60], labels[:60], preset, model=model)
+    assert np.mean(np.array(classifier.classes)[hierarchy.predict(classifier, images[60:])] == labels[60:]) > 0.9
+    with pytest.raises(ValueError, match="one size of image"):
+        hierarchy.fit(jax.random.key(0), images[:60], labels[:60], model=model)
+
+
 def test_feature_pooling_is_the_max_plus_projection(dictionary):
     model, image = hierarchy.paper_model(dictionary), photo(64, 64)
     found = tropical.pca(np.random.default_rng(1).random((7, 7)), 1)
