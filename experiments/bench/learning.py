@@ -15,7 +15,10 @@ from experiments.bench.cases import Case, timed, uniform
 def least_summed_distance(x: np.ndarray) -> float:
     """The Fermat–Weber optimum, as a linear program in the centre and in each point's extreme differences from it."""
     m, d = x.shape
-    own, centre = scipy.sparse.kron(scipy.sparse.eye(m), np.ones((d, 1))), scipy.sparse.kron(np.ones((m, 1)), np.eye(d))
+    own, centre = (
+        scipy.sparse.kron(scipy.sparse.eye_array(m), np.ones((d, 1))),
+        scipy.sparse.kron(np.ones((m, 1)), scipy.sparse.eye_array(d)),
+    )
     limits = scipy.sparse.block_array([[-centre, -own, None], [centre, None, own]])
     costs = np.r_[np.zeros(d), np.ones(m), -np.ones(m)]
     return scipy.optimize.linprog(costs, limits, np.r_[-x.ravel(), x.ravel()], bounds=(None, None)).fun

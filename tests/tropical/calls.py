@@ -77,7 +77,7 @@ def calls(implementation):
         "learn_pooling": lambda a: t.learn_pooling(points(a), 1, points(a)),
         "einsum": lambda a: t.einsum("ij,kj,k->ji", a, 2 * a.T, 3 * a[0]),
         "convolve": lambda a: t.convolve(a, 2 * a[0, :4]),
-        "dilate": lambda a: t.dilate(a[:, :4], 2 * a[:4, 7:].reshape(3, 4, 2)),
+        "dilate": lambda a: t.dilate(a[:, :4], 2 * a[:12, 7:9].reshape(3, 4, 2)),
         "erode": lambda a: t.erode(-a, 2 * a[:2, :3]),
         "distance": lambda a: t.distance(points(a), 2 * points(a).T),
         "viterbi": lambda a: t.viterbi(2 * points(a)[:4], a),

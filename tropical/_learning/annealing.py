@@ -11,7 +11,7 @@ from jaxtyping import Float
 from tropical.internal import in_parts
 
 # In units of the residuals at the start. Which term wins where is settled while it is warm.
-_TEMPERATURES = np.r_[np.geomspace(1, 0.2, 50), np.geomspace(0.2, 1e-5, 40)]
+_TEMPERATURES = np.r_[np.geomspace(1, 0.2, 40), np.geomspace(0.2, 0.01, 40), np.geomspace(0.01, 1e-5, 15)]
 _MOMENTUM = 0.6
 _LEAST_SHARE = 1e-3  # keeps an entry still that wins nowhere
 _LEAST_EXPONENT = -30  # below it, shares would only slow the arithmetic down

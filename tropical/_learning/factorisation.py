@@ -29,8 +29,9 @@ def _with_mask(a: ArrayLike, name: str, axes: str, mask: ArrayLike | None) -> tu
     seen = np.ones((1,) * a.ndim, bool) if mask is None else mask if isinstance(mask, Array) else np.asarray(mask)
     if mask is not None and seen.shape != a.shape[-seen.ndim :]:
         raise ValueError(f"mask must have the shape of {name}, {a.shape}; got {seen.shape}.")
+    seen = seen.astype(bool)
     hint = f"To leave those entries out, pass mask=np.isfinite({name})."
-    return as_samples(a, name, axes, seen != 0, hint), seen != 0
+    return as_samples(a, name, axes, seen, hint), seen
 
 
 def _mean(x: Array, weights: Array, axis: int) -> Array:
@@ -41,7 +42,7 @@ def _unlike_columns(key: Array, a: Array, weights: Array, count: int) -> Array:
     """A column is mostly one term plus a constant. As in k-means++, those far from the ones so far are drawn."""
 
     def draw(gaps: Array, key: Array) -> tuple[Array, Array]:
-        j = jax.random.categorical(key, 2 * jnp.log(gaps + 1e-20))
+        j = jnp.argmax(2 * jnp.log(gaps + 1e-20) + jax.random.gumbel(key, gaps.shape, gaps.dtype))
         both, differences = weights * weights[:, j, None], a - a[:, j, None]
         return jnp.minimum(gaps, _mean((differences - _mean(differences, both, 0)) ** 2, both, 0)[0]), j
 

@@ -15,13 +15,14 @@ from tropical.internal import in_parts
 
 # A maximum passes on strong responses, so both kinds of cut are finest among those.
 _BIN_QUANTILES = (0.55, 0.92)
-_FIRING_QUANTILES = (0.7, 0.85, 0.95)
+_FIRING_QUANTILES = (0.8, 0.9, 0.97)
 _STAGGER = 16
 _BINS_OF_EQUAL_WIDTH = 5
 _SAMPLES_FOR_BINS, _NUMBERS_FOR_FIRING, _ROWS_AT_ONCE = 512, 2**15, 64
 _FALSE_DISCOVERIES = 1e-3  # the expected share of independent pairs among those that count as dependent
 _OWN_STEADINESS = 0.5  # at 0 the steadiest pairs would go first, and at 1 those that gain most
-_DEPENDENCE = 0.05  # enough to settle near ties, and to close long cycles where activity moves one way
+_DEPENDENCE = 0.05  # settles near ties
+_DIRECTION = 0.25  # changes no pair's mean, but closes long cycles where activity moves one way
 _PRIOR_EVENTS = 4  # so that one chance coincidence does not make a rare event look steady
 
 
@@ -117,4 +118,5 @@ def find_partners(x: Array, following: Array | None, count: Array, closest: Arra
     else:
         steadiness = _steadiness(x, following, count)
         affinities = steadiness - _OWN_STEADINESS * jnp.diagonal(steadiness)[:, None] + _DEPENDENCE * dependence
+        affinities += _DIRECTION * (dependence - dependence.T)
     return Partners(jnp.where(is_good, affinities, -jnp.inf), closest)

@@ -124,7 +124,7 @@ def test_pooling_learned_on_a_whole_map_is_a_stage_that_files_and_fit_take(tmp_p
     model = hierarchy.load(tmp_path / "model")
     pooled = hierarchy.features(model, images)
     assert_allclose(pooled[:, 0, 0], tropical.project(stack, cells.reshape(300, -1)), atol=1e-6)
-    assert pooled.shape[1:3] == (1, 1) and pooled.shape[3] < cells[0].size / 2
+    assert pooled.shape[1:] == (1, 1, stack[1].count) and stack[1].count < stack[0].count < cells[0].size
     preset = hierarchy.Preset(units="templates", level_share=0.0, sides=(32,))
     classifier = hierarchy.fit(jax.random.key(0), images[:60], labels[:60], preset, model=model)
     assert np.mean(np.array(classifier.classes)[hierarchy.predict(classifier, images[60:])] == labels[60:]) > 0.9
