@@ -1,6 +1,7 @@
 """The max-plus learners for scikit-learn. `import tropical` does not load this module."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Self
 
 import jax
@@ -25,10 +26,14 @@ _FLOATS = [np.float64, np.float32]
 _Seed = int | np.random.RandomState | None
 
 
-def _call[Result](function: Callable[..., Result], table: np.ndarray, *others: object) -> Result:
-    """In the float type of the table, with NumPy arrays for results."""
-    with jax.enable_x64(table.dtype != np.float32):
-        return jax.tree.map(np.array, function(table, *others))
+def _precision_of(table: np.ndarray) -> AbstractContextManager[object]:
+    return jax.enable_x64(table.dtype != np.float32)
+
+
+def _call(function: Callable[..., jax.Array], table: np.ndarray, *others: object) -> np.ndarray:
+    """In the float type of the table."""
+    with _precision_of(table):
+        return np.array(function(table, *others))
 
 
 def _key(random_state: _Seed) -> jax.Array:
@@ -112,20 +117,15 @@ class MaxPlusPCA(FloatTransformer):
         if self.standardise:
             self._scaling = origin, mean, self.scale_ = tuple(standard_scaling(table))
             self.mean_ = origin + mean
-        if self.levels is None:
-            self.affinities_ = _call(
-                lambda x: tropical.uncertainty_coefficients(x, self.bins, self.binning, following=second), table
-            )
-            found = _call(tropical.pca, self.affinities_, self.n_components)
-        else:
-            views = self._scaled(table), self.levels, None if second is None else self._scaled(second)
-            found = _call(lambda *given: tropical.merge_levels(tropical.learn_pooling(*given)), *views)
-        kept = (
-            found.count
-            if self.n_components is None
-            else min(found.count, as_count(self.n_components, "n_components", 1))
-        )
-        self.components_, self.values_ = found.vectors[:kept].copy(), found.values[:kept].copy()
+        with _precision_of(table):
+            if self.levels is None:
+                w = tropical.uncertainty_coefficients(table, self.bins, self.binning, following=second)
+                self.affinities_, found = np.array(w), tropical.pca(w, self.n_components)
+            else:
+                second = None if second is None else self._scaled(second)
+                found = tropical.merge_levels(tropical.learn_pooling(self._scaled(table), self.levels, second))
+        kept = int(found.count) if self.n_components is None else as_count(self.n_components, "n_components", 1)
+        self.components_, self.values_ = (np.asarray(x)[: int(found.count)][:kept].copy() for x in found[:2])
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
@@ -142,14 +142,14 @@ class MaxPlusFactorisation(FloatTransformer):
         left_: The left factor of the table that was fitted. `transform` finds one by `regress`.
     """
 
-    def __init__(self, n_components: int = 3, restarts: int = 3, random_state: _Seed = 0) -> None:
+    def __init__(self, n_components: int = 3, restarts: int = 2, random_state: _Seed = 0) -> None:
         self.n_components, self.restarts, self.random_state = n_components, restarts, random_state
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         table, key = validate_data(self, X, dtype=_FLOATS, ensure_all_finite="allow-nan"), _key(self.random_state)
-        self.left_, self.components_ = _call(
-            lambda a: tropical.factorise(key, a, self.n_components, ~np.isnan(a), restarts=self.restarts), table
-        )
+        with _precision_of(table):
+            found = tropical.factorise(key, table, self.n_components, ~np.isnan(table), restarts=self.restarts)
+        self.left_, self.components_ = np.array(found.left), np.array(found.right)
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
@@ -215,9 +215,11 @@ class TropicalKMeans(ClusterMixin, FloatTransformer):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         table = validate_data(self, X, dtype=_FLOATS, ensure_min_samples=self.n_clusters, ensure_min_features=2)
-        key = _key(self.random_state)
-        found = _call(lambda x: tropical.kmeans(key, x, self.n_clusters, restarts=self.restarts), table)
-        self.cluster_centers_, self.labels_, self.inertia_ = found.centres, found.labels, float(found.cost)
+        with _precision_of(table):
+            centres, labels, cost = tropical.kmeans(
+                _key(self.random_state), table, self.n_clusters, restarts=self.restarts
+            )
+        self.cluster_centers_, self.labels_, self.inertia_ = np.array(centres), np.array(labels), float(cost)
         return self
 
     def _distances(self, X: ArrayLike) -> np.ndarray:

@@ -25,6 +25,7 @@ from tropical.internal import (
 
 _ROUGH_TEMPERATURES = np.geomspace(0.1, 0.02, 6)
 _ROUGH_ROUNDS, _MOST_ROUNDS = 12, 30
+_LEAST_GAIN = 1e-4
 
 
 class Clusters(NamedTuple):
@@ -76,7 +77,7 @@ def _kmeans(key: Array, x: Array, *, k: int, restarts: int, implementation: Impl
 
     def settle(_: Array, found: Clusters) -> tuple[Clusters, Array]:
         better = _lloyd_step(fixed, found, implementation)
-        return better, (better.labels != found.labels).any() & (better.cost < found.cost)
+        return better, (better.labels != found.labels).any() & (better.cost < found.cost * (1 - _LEAST_GAIN))
 
     best = jax.tree.map(lambda each: each[tries.cost.argmin()], tries)
     found = _lloyd_step(x, repeat(settle, best, best.cost > 0, _MOST_ROUNDS), implementation)

@@ -69,7 +69,7 @@ def _factorise(key: Array, a: Array, seen: Array, *, rank: int, restarts: int) -
     return Factors(*(jnp.where(seen.any(), x, jnp.nan) for x in (left * unit + rows, right * unit + columns)))
 
 
-def factorise(key: Array, a: ArrayLike, rank: int, mask: ArrayLike | None = None, *, restarts: int = 3) -> Factors:
+def factorise(key: Array, a: ArrayLike, rank: int, mask: ArrayLike | None = None, *, restarts: int = 2) -> Factors:
     """Factors of (m, rank) and (rank, n) whose max-plus product is close to `a`, in squared error.
 
     The product also fills in the entries that were not seen. The problem has local minima, so the best of some
