@@ -5,7 +5,7 @@ import gc
 import sys
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated, Literal, cast
 
 import typer
 
@@ -284,7 +284,14 @@ def pca(
     _keep_compiled_code()
     options = _reading(edges=edges, decimal=decimal, labels=labels, totals=totals, sheet=sheet, array=array)
     options |= _reading(spellings=spellings, columns=columns, drop=drop)
-    pca(file, out, contents, following, Method(components, levels, bins, binning.value, standardise), options)
+    pca(
+        file,
+        out,
+        contents,
+        following,
+        Method(components, levels, bins, cast(Literal["width", "frequency"], binning.value), standardise),
+        options,
+    )
 
 
 @app.command()

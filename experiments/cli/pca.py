@@ -19,9 +19,9 @@ _NUMBERS_AT_ONCE = 2**20
 
 
 class Method(NamedTuple):
-    """With `levels` it is `learn_pooling`, and otherwise one `pca`. The first `count` components are kept."""
+    """With `levels` it is `learn_pooling`, and otherwise one `pca`. The first `components` are kept."""
 
-    count: int | None
+    components: int | None
     levels: int | None
     bins: int
     binning: Literal["width", "frequency"]
@@ -93,13 +93,14 @@ def _group_samples(
 ) -> tropical.Components:
     if method.levels is None:
         return _group(tropical.uncertainty_coefficients(x, method.bins, method.binning, following=following), method)
-    x, following = (view if view is None or scaling is None else scaling.apply(view) for view in (x, following))
+    if scaling:
+        x, following = scaling.apply(x), None if following is None else scaling.apply(following)
     found = tropical.merge_levels(tropical.learn_pooling(x, method.levels, following))
-    return jax.tree.map(lambda x: x[: method.count] if x.ndim else x.clip(max=method.count), found)
+    return jax.tree.map(lambda x: x[: method.components] if x.ndim else x.clip(max=method.components), found)
 
 
 def _group(w: Numbers, method: Method) -> tropical.Components:
-    return tropical.pca(w, min(method.count or len(w), len(w) // 2))
+    return tropical.pca(w, min(method.components or len(w), len(w) // 2))
 
 
 def _projected(found: tropical.Components, table: Table, scaling: Scaling | None) -> Iterator[list[object]]:

@@ -121,7 +121,7 @@ def _measure(key: Array, title: str, objects: np.ndarray, config: Config) -> Res
 
 def run(key: Array, data: tuple[np.ndarray, dict[str, list[np.ndarray]]], config: Config) -> Results:
     check_choice(config.part, "part", ("test", "validation"))
-    sets = {"COIL-100": data[0], "ETH-80": data[1].values()}
+    sets = {"COIL-100": list(map(list, data[0])), "ETH-80": list(data[1].values())}
     small = {
         title: np.array([[conform(view, (SIDE, SIDE)) for view in views] for views in objects], np.float32)
         for title, objects in sets.items()

@@ -57,8 +57,8 @@ class _Chains(NamedTuple):
     def into(self, step: Array) -> Array:
         return self.transitions[0] if len(self.transitions) == 1 else self.transitions[step - 1]
 
-    def later_steps(self) -> tuple[np.ndarray, Array, Array]:
-        return np.arange(1, len(self.scores), dtype=np.int32), self.scores[1:], self.inside[1:]
+    def later_steps(self) -> tuple[Array, Array, Array]:
+        return jnp.arange(1, len(self.scores), dtype=jnp.int32), self.scores[1:], self.inside[1:]
 
 
 def _centred(x: Array) -> tuple[Array, Array]:
@@ -82,7 +82,7 @@ def _forward(chains: _Chains, multiply: Callable[[Array, Array], Array]) -> tupl
     return jnp.concatenate([start[None], weights]), offset + tops.sum(0)
 
 
-def _best_sequence(chains: _Chains, _: None, implementation: Implementation) -> BestSequence:
+def _best_sequence(chains: _Chains, _temperature: None, implementation: Implementation) -> BestSequence:
     fixed = lax.stop_gradient(chains)
     weights = _forward(fixed, functools.partial(matmul, implementation=implementation))[0]
     steps, _, inside = fixed.later_steps()

@@ -33,6 +33,7 @@ from tropical.internal import (
 _SUMS_AT_ONCE = 2**21
 # For small matrices an ordinary product saves little time, and takes several times as long to compile.
 _MOST_TERMS_IN_ONE_PASS, _MOST_TERMS_IN_TWO_PASSES = 12**3, 20**3
+_FEW_TERMS = 2**15
 _MOST_LOST = 30  # in temperatures
 
 
@@ -147,11 +148,10 @@ def soft_product(a: Array, b: Array, temperature: Array, implementation: Impleme
     temperature, valid = usable_temperature(temperature, a.dtype)
     a, b = (x.reshape((1,) * (max(a.ndim, b.ndim) - x.ndim) + x.shape) for x in (a, b))
     terms = a.shape[-2] * a.shape[-1] * b.shape[-1]
-    if (
-        0 < terms <= _MOST_TERMS_IN_TWO_PASSES
-        and terms * math.prod(map(max, a.shape[:-2], b.shape[:-2])) <= _SUMS_AT_ONCE
-    ):
-        soft = (_in_one_pass if terms <= _MOST_TERMS_IN_ONE_PASS else _in_two_passes)(a, b, temperature)
+    in_all = terms * math.prod(np.broadcast_shapes(a.shape[:-2], b.shape[:-2]))
+    if 0 < terms <= _MOST_TERMS_IN_TWO_PASSES and in_all <= _SUMS_AT_ONCE:
+        is_tiny = terms <= _MOST_TERMS_IN_ONE_PASS or in_all <= _FEW_TERMS
+        soft = (_in_one_pass if is_tiny else _in_two_passes)(a, b, temperature)
     else:
         soft = hard = lax.stop_gradient(matmul(*map(lax.stop_gradient, (a, b)), implementation=implementation))
         if a.size and b.size:

@@ -101,7 +101,7 @@ def _steadiness(x: Array, following: Array, count: Array) -> Array:
         covariances, variances = lax.map(at_threshold, silences)
         return (covariances.sum(0) / (variances.sum(0) + _PRIOR_EVENTS))[:, :n]
 
-    return lax.map(of_rows, in_parts(np.arange(n, dtype=np.int32)[:, None], _ROWS_AT_ONCE, 0)[..., 0]).reshape(-1, n)[
+    return lax.map(of_rows, in_parts(jnp.arange(n, dtype=jnp.int32)[:, None], _ROWS_AT_ONCE, 0)[..., 0]).reshape(-1, n)[
         :n
     ]
 

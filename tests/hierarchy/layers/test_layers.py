@@ -127,7 +127,8 @@ def test_pooling_learned_on_a_whole_map_is_a_stage_that_files_and_fit_take(tmp_p
     assert pooled.shape[1:] == (1, 1, stack[1].count) and stack[1].count < stack[0].count < cells[0].size
     preset = hierarchy.Preset(units="templates", level_share=0.0, sides=(32,))
     classifier = hierarchy.fit(jax.random.key(0), images[:60], labels[:60], preset, model=model)
-    assert np.mean(np.array(classifier.classes)[hierarchy.predict(classifier, images[60:])] == labels[60:]) > 0.9
+    nearest = hierarchy.nearest_template(pooled[:60, 0, 0], pooled[60:, 0, 0])
+    assert_array_equal(np.array(classifier.classes)[hierarchy.predict(classifier, images[60:])], labels[nearest])
     with pytest.raises(ValueError, match="one size of image"):
         hierarchy.fit(jax.random.key(0), images[:60], labels[:60], model=model)
 

@@ -23,12 +23,14 @@ def test_planted_factors_are_recovered(seed, scale, offset):
     left, right, a, seen = planted(seed)
     found = tropical.factorise(KEY, np.where(seen, np.float32(a * scale + offset), np.nan), 4, mask=seen)
     errors = np.abs((np.asarray(tropical.matmul(*found)) - offset) / scale - a)
-    assert errors[seen].mean() < 1e-3 and np.median(errors[~seen]) < 1e-3 and errors[~seen].mean() < 0.03
-    # Each planted term is a found one, up to a constant, wherever it wins.
+    assert errors[seen].max() < 5e-3 and np.median(errors[~seen]) < 1e-3 and errors[~seen].mean() < 0.03
+    # Each planted term is a found one plus a constant. Entries that win only a few times are not determined.
     winners = (left[:, :, None] + right).argmax(1)
     for k in range(4):
-        rows = ((winners == k) & seen).sum(1) > 2
-        assert np.ptp(np.asarray(found.left)[rows] / scale - left[rows, k, None], axis=0).min() < 0.05
+        rows = ((winners == k) & seen).sum(1) >= 10
+        assert (
+            rows.sum() > 10 and np.ptp(np.asarray(found.left)[rows] / scale - left[rows, k, None], axis=0).min() < 0.01
+        )
 
 
 def test_gene_expression_has_half_the_error_of_faststmf(data_folder):

@@ -28,5 +28,5 @@ def best_in_windows(
 
     lowest = jnp.full_like(x[:1, : shape[1], : shape[2]] + weights[:, 0, :1, :1], -jnp.inf)
     first = jnp.zeros_like(lowest, jnp.int32, shape=None if with_argmax else (0, 0, 0))
-    taps = np.arange(len(corners), dtype=np.int32), corners, weights.reshape(outputs, len(corners)).T
+    taps = jnp.arange(len(corners), dtype=jnp.int32), jnp.asarray(corners), weights.reshape(outputs, len(corners)).T
     return lax.scan(raise_by_tap, (lowest, first), taps, unroll=_TAPS_AT_ONCE)[0]
