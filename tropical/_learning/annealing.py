@@ -13,6 +13,8 @@ from tropical.internal import in_parts
 # In units of the residuals at the start. Which term wins where is settled while it is warm.
 _TEMPERATURES = np.r_[np.geomspace(1, 0.2, 40), np.geomspace(0.2, 0.01, 40), np.geomspace(0.01, 1e-5, 15)]
 _MOMENTUM = 0.6
+_FULL_PRIOR_RANK = 3  # more terms each win less, and the full prior would flatten them
+_FULL_PRIOR_TEMPERATURE = 0.1  # in the cold, it would lift entries that win nowhere until they spoil the fit
 _LEAST_SHARE = 1e-3  # keeps an entry still that wins nowhere
 _LEAST_EXPONENT = -30  # below it, shares would only slow the arithmetic down
 _TERMS_AT_ONCE = 2**17
@@ -67,7 +69,7 @@ def anneal(a: Array, weights: Array, start: Factors, units: Array | None = None)
 
     With `units`, the size of each row's residuals, only the left factor moves, and the rows are separate problems.
     Otherwise `a` must have the size 1. Each term's entries are then drawn to their mean, as by a normal prior. That
-    keeps terms from dying or from fitting single entries, and fades as the fit becomes exact.
+    keeps terms from dying or from fitting single entries, and fades with the residuals and the temperature.
     """
 
     @jax.checkpoint
@@ -81,7 +83,8 @@ def anneal(a: Array, weights: Array, start: Factors, units: Array | None = None)
                 Factors(ahead.left + on_left.residuals / (on_left.shares + _LEAST_SHARE), start.right),
                 state[0],
             ), None
-        noise = squares / jnp.maximum(weights.sum(), 1)
+        strength = min(1, _FULL_PRIOR_RANK / len(start.right)) * jnp.minimum(1, temperature / _FULL_PRIOR_TEMPERATURE)
+        noise = strength * squares / jnp.maximum(weights.sum(), 1)
 
         def moved(x: Array, pull: _Pull, axis: int) -> Array:
             """Half of the way, since the other factor moves too."""
