@@ -20,6 +20,12 @@ jax.config.update("jax_num_cpu_devices", 4)  # for test_sharding.py. All else ru
 install_import_hook(named_axes.checked_modules(), f"{named_axes.__name__}.check_arrays")
 
 
+def pytest_configure(config):
+    """Most of the tests' time is compiling, and many compile the same programs. `--cache-clear` forgets them."""
+    jax.config.update("jax_compilation_cache_dir", str(config.cache.mkdir("programs")))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
 @pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
     for item in items:
