@@ -14,13 +14,17 @@ from tests.tropical.calls import CALLS, calls, matrices
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 
+LEARNERS = "learn_pooling", "merge_levels", "class_centres", "kmeans", "regress", "factorise"
+
+
 def test_every_function_is_listed():
     functions = {name for name in tropical.__all__ if inspect.isfunction(getattr(tropical, name))}
     assert functions - set(CALLS) == {"identity", "critical_circuits"}  # which take no array, or run on the host
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * name.endswith(", graph")) for name in CALLS]
+    "name",
+    [pytest.param(name, marks=[pytest.mark.slow] * (name.endswith(", graph") or name in LEARNERS)) for name in CALLS],
 )
 def test_vmap_and_scan_agree(name, implementation):
     batch, call = matrices(3, "float32"), calls(implementation)[name]

@@ -101,12 +101,21 @@ def _regress(x: Array, y: Array, seen: Array) -> Array:
     weights, levels = jnp.broadcast_to(seen, y.shape).astype(y.dtype).T, x.mean(0, keepdims=True)
     means = _mean(y.T, weights, 1)
     x, y = x - levels, weights * (y.T - means)
-    # The greatest solution that stays below y, raised by its mean residual.
-    start = -matmul(jnp.where(weights > 0, -y, -jnp.inf), x, implementation="xla")
-    residuals = weights * (y - matmul(start, x.T, implementation="xla"))
+
+    def predicted(w: Array) -> Array:
+        return matmul(w, x.T, implementation="xla")
+
+    def greatest_below(bound: Array) -> Array:
+        return -matmul(jnp.where(weights > 0, -bound, -jnp.inf), x, implementation="xla")
+
+    start = greatest_below(y)
+    residuals = weights * (y - predicted(start))
     shift = _mean(residuals, weights, 1)
     units = root_mean_square(weights * (residuals - shift), weights, 1)
-    return (anneal(y, weights, Factors(start + shift, x.T), units).left + means - levels).T
+    found = anneal(y, weights, Factors(start + shift, x.T), units).left
+    # This changes no prediction, but settles the weights that win nowhere.
+    w = (greatest_below(predicted(found)) + means - levels).T
+    return jnp.where(jnp.isfinite(w), w, jnp.nan)
 
 
 def regress(x: ArrayLike, y: ArrayLike, mask: ArrayLike | None = None) -> Float[Array, "..."]:

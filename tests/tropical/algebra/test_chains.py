@@ -18,7 +18,15 @@ def all_sequences(scores, transitions):
     return paths, scores[t, paths].sum(1) + transitions[t[:-1], paths[:, :-1], paths[:, 1:]].sum(1)
 
 
-@pytest.mark.parametrize(("shape", "per_step"), [((), False), ((6,), False), ((4,), True), ((6, 4), True)])
+@pytest.mark.parametrize(
+    ("shape", "per_step"),
+    [
+        ((), False),
+        pytest.param((6,), False, marks=pytest.mark.slow),
+        pytest.param((4,), True, marks=pytest.mark.slow),
+        ((6, 4), True),
+    ],
+)
 def test_chains_agree_with_a_list_of_all_sequences(shape, per_step):
     rng = np.random.default_rng(0)
     scores, lengths = rng.normal(size=(6, 5, 3)), np.array([5, 1, 2, 3, 4, 5])
@@ -37,6 +45,7 @@ def test_chains_agree_with_a_list_of_all_sequences(shape, per_step):
         assert_allclose(soft.marginals[z], np.pad(marginals, ((0, 5 - length), (0, 0))), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_gradients_are_the_path_and_the_marginals():
     rng = np.random.default_rng(0)
     scores, transitions = rng.normal(size=(4, 30, 50)).astype("f"), rng.normal(size=(50, 50)).astype("f")
@@ -48,6 +57,7 @@ def test_the_gradients_are_the_path_and_the_marginals():
     assert_allclose(gradient, tropical.soft_viterbi(scores, transitions).marginals, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_long_chain_keeps_its_digits():
     rng = np.random.default_rng(0)
     scores, transitions = (rng.normal(size=(20_000, 4)) - 500).astype("f"), rng.normal(size=(4, 4)).astype("f")

@@ -55,6 +55,7 @@ def test_special_values_and_empty_sums_follow_the_product():
     assert_array_equal(tropical.einsum("ij->i", np.zeros((2, 0))), [NO, NO])
 
 
+@pytest.mark.slow
 def test_a_chain_of_matrices_never_holds_all_their_sums():
     a = jax.ShapeDtypeStruct((512, 512), "float32")
     program = jax.jit(jax.grad(lambda *x: tropical.einsum("ij,kl,jk,li->", *x))).lower(a, a, a, a).compile()

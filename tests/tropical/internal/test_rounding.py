@@ -96,6 +96,7 @@ def test_offsets_that_cancel_give_the_exact_answer():
     assert found.values.dtype == "float32"
 
 
+@pytest.mark.slow
 def test_pca_of_far_affinities_is_refused():
     with refused():
         tropical.pca(1.7e9 + small)

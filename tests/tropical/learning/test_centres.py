@@ -67,6 +67,7 @@ def test_class_centres_are_those_of_each_class_alone():
     assert np.isnan(jax.jit(tropical.class_centres, static_argnums=2)(x, labels - 1, 4)).all()
 
 
+@pytest.mark.slow
 def test_kmeans_finds_planted_clumps():
     x, labels = clumps()
     found = TropicalKMeans(3).fit(x)

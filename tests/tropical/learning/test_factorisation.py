@@ -49,6 +49,7 @@ def test_constant_matrices_and_unseen_rows_give_finite_factors():
         tropical.factorise(KEY, a, 4, seen.T)
 
 
+@pytest.mark.slow
 def test_the_estimator_fills_in_new_rows():
     *_, a, seen = planted(4, m=90)
     holes = np.where(seen, a, np.nan)
@@ -68,6 +69,7 @@ def test_regression_reaches_the_least_squares_that_scipy_finds_from_the_truth(no
     assert_allclose(tropical.regress(x, y[:, 0]), found[:, 0], atol=1e-3)
 
 
+@pytest.mark.slow
 def test_the_regressor_finds_a_floor():
     x = np.random.default_rng(0).normal(size=(200, 2))
     y = np.maximum(0.5, (x + np.array([1, -1])).max(1))

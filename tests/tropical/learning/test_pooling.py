@@ -73,6 +73,7 @@ def test_a_traced_batch_gives_the_same_with_padding_and_flags_bad_samples(quick_
         tropical.learn_pooling(batch)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["random", "rank one", "twins"])
 def test_blocks_take_the_pairs_that_the_whole_matrix_would(kind, monkeypatch):
     rng, n = np.random.default_rng(0), 90
