@@ -19,6 +19,11 @@ def centred(x: Array) -> Array:
     return x - x.mean(-1, keepdims=True)
 
 
+def sum_by_class(rows: Array, labels: Array, k: int) -> Array:
+    """Along the last axis. A product adds in a fixed order, where a scatter on a GPU does not."""
+    return jnp.matmul(rows, jax.nn.one_hot(labels, k, dtype=rows.dtype), precision="highest")
+
+
 def approach_centres(x: Array, labels: Array, start: Array, units: Array, temperatures: np.ndarray) -> Array:
     """Moves each class's centre from `start` towards its Fermat–Weber point.
 
@@ -32,7 +37,7 @@ def approach_centres(x: Array, labels: Array, start: Array, units: Array, temper
         return of_classes if k == 1 else of_classes[:, labels]
 
     def summed(shares: Array) -> Array:
-        return shares.sum(1, keepdims=True) if k == 1 else jax.ops.segment_sum(shares.T, labels, k).T
+        return shares.sum(1, keepdims=True) if k == 1 else sum_by_class(shares, labels, k)
 
     @jax.checkpoint
     def step(state: tuple[Array, Array], temperature: Array) -> tuple[tuple[Array, Array], None]:

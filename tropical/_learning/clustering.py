@@ -9,7 +9,7 @@ from jax import Array, lax
 from jaxtyping import Float, Int
 
 from tropical._algebra.metric import distance
-from tropical._learning.centres import approach_centres, centred, centres_of_classes
+from tropical._learning.centres import approach_centres, centred, centres_of_classes, sum_by_class
 from tropical.internal import (
     SHARED,
     ArrayLike,
@@ -56,8 +56,8 @@ def _seeds(key: Array, x: Array, k: int, implementation: Implementation) -> Arra
 
 def _rough_clusters(key: Array, x: Array, k: int, implementation: Implementation) -> Clusters:
     def improve(_: Array, found: Clusters) -> Clusters:
-        sums = jax.ops.segment_sum(jnp.ptp(x - found.centres[found.labels], 1), found.labels, k)
-        units = sums / jnp.maximum(jnp.zeros_like(sums).at[found.labels].add(1), 1)
+        sums = sum_by_class(jnp.ptp(x - found.centres[found.labels], 1), found.labels, k)
+        units = sums / jnp.maximum(sum_by_class(jnp.ones_like(x[:, 0]), found.labels, k), 1)
         return _assign(x, approach_centres(x, found.labels, found.centres, units, _ROUGH_TEMPERATURES), implementation)
 
     return lax.fori_loop(0, _ROUGH_ROUNDS, improve, _assign(x, _seeds(key, x, k, implementation), implementation))

@@ -198,7 +198,7 @@ def as_count(value: object, name: str, least: int = 0) -> int:
 def check_scalar(value: object, name: str, positive: bool = False) -> None:
     """Refuses a concrete value that is negative, not finite or, if it has to be `positive`, zero."""
     if not isinstance(value, jax.core.Tracer):
-        value = np.asarray(value)
+        value = np.asarray(value, np.float32 if getattr(value, "dtype", None) in _HALVES else None)
         if value.dtype.kind not in "iuf" or not np.all(np.isfinite(value) & (value > 0 if positive else value >= 0)):
             raise ValueError(f"{name} must be a finite number {'above' if positive else 'of at least'} 0, got {value}.")
 

@@ -23,6 +23,7 @@ ASSOCIATIVE = {
 OTHERS = {
     "matvec": lambda x, a: tropical.matvec(a, x),
     "matmul_with_argmax": lambda x, a: tropical.matmul_with_argmax(x, a).values,
+    "soft_matmul, at its own temperature": lambda x, a: tropical.soft_matmul(x, a, np.ones((), x.dtype)),
     "convolve": tropical.convolve,
     "dilate": lambda x, a: tropical.dilate(x, a[None]),
     "erode": tropical.erode,
