@@ -13,7 +13,8 @@ from jaxtyping import Float, Int
 
 from tropical._algebra.product.definition import times
 from tropical._algebra.products import matmul
-from tropical._algebra.soft import relative_exp, soft_product, usable_temperature, with_temperature
+from tropical._algebra.soft import soft_product, usable_temperature, with_temperature
+from tropical._algebra.soft_terms import relative_exp
 from tropical.internal import (
     SHARED,
     ArrayLike,

@@ -68,21 +68,18 @@ def anneal(a: Array, weights: Array, start: Factors, units: Array | None = None)
     """Moves each entry by the mean of the residuals that it has a share in. `weights` are 1 where `a` is seen, or 0.
 
     With `units`, the size of each row's residuals, only the left factor moves, and the rows are separate problems.
-    Otherwise `a` must have the size 1. Each term's entries are then drawn to their mean, as by a normal prior. That
+    Otherwise the entries of `a` should be of the order of 1. Each term's entries are then drawn to their mean, as by a normal prior. That
     keeps terms from dying or from fitting single entries, and fades with the residuals and the temperature.
     """
 
     @jax.checkpoint
     def step(state: tuple[Factors, Factors], temperature: Array) -> tuple[tuple[Factors, Factors], None]:
         ahead = jax.tree.map(lambda now, before: now + _MOMENTUM * (now - before), *state)
-        on_left, on_right, squares = _pulls(
-            a, weights, ahead, temperature * (jnp.ones_like(a[:, :1]) if units is None else units)
-        )
+        temperatures = temperature * (jnp.ones_like(a[:, :1]) if units is None else units)
+        on_left, on_right, squares = _pulls(a, weights, ahead, temperatures)
         if units is not None:
-            return (
-                Factors(ahead.left + on_left.residuals / (on_left.shares + _LEAST_SHARE), start.right),
-                state[0],
-            ), None
+            left = ahead.left + on_left.residuals / (on_left.shares + _LEAST_SHARE)
+            return (Factors(left, start.right), state[0]), None
         strength = min(1, _FULL_PRIOR_RANK / len(start.right)) * jnp.minimum(1, temperature / _FULL_PRIOR_TEMPERATURE)
         noise = strength * squares / jnp.maximum(weights.sum(), 1)
 

@@ -85,7 +85,6 @@ def _steadiness(x: Array, following: Array, count: Array) -> Array:
     thresholds = _quantiles(x[_scattered(len(places), samples), places % count], _FIRING_QUANTILES)
     # A maximum is silent where both of its variables are.
     silences = lax.map(lambda threshold: (pack(x <= threshold), pack(following <= threshold)), thresholds)
-
     # Rows whose length is a power of two would all fall into the same sets of the cache.
     silences = jax.tree.map(lambda words: jnp.pad(words, ((0, 0), (0, 0), (0, _STAGGER))), silences)
 
@@ -101,9 +100,8 @@ def _steadiness(x: Array, following: Array, count: Array) -> Array:
         covariances, variances = lax.map(at_threshold, silences)
         return (covariances.sum(0) / (variances.sum(0) + _PRIOR_EVENTS))[:, :n]
 
-    return lax.map(of_rows, in_parts(jnp.arange(n, dtype=jnp.int32)[:, None], _ROWS_AT_ONCE, 0)[..., 0]).reshape(-1, n)[
-        :n
-    ]
+    tiles = in_parts(jnp.arange(n, dtype=jnp.int32)[:, None], _ROWS_AT_ONCE, 0)[..., 0]
+    return lax.map(of_rows, tiles).reshape(-1, n)[:n]
 
 
 def find_partners(x: Array, following: Array | None, count: Array, closest: Array, strictness: Array) -> Partners:
