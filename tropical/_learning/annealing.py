@@ -68,8 +68,9 @@ def anneal(a: Array, weights: Array, start: Factors, units: Array | None = None)
     """Moves each entry by the mean of the residuals that it has a share in. `weights` are 1 where `a` is seen, or 0.
 
     With `units`, the size of each row's residuals, only the left factor moves, and the rows are separate problems.
-    Otherwise the entries of `a` should be of the order of 1. Each term's entries are then drawn to their mean, as by a normal prior. That
-    keeps terms from dying or from fitting single entries, and fades with the residuals and the temperature.
+    Otherwise the entries of `a` should be of the order of 1. Each term's entries are then drawn to their mean, as by a
+    normal prior. That keeps terms from dying or from fitting single entries, and fades with the residuals and the
+    temperature.
     """
 
     @jax.checkpoint
