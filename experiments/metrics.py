@@ -17,11 +17,16 @@ Interval = tuple[float, float, float]  # a mean, and the ends of its 95% interva
 FALSE_ALARM_RATES = (0.001, 0.01, 0.05, 0.1)
 
 
-def nearest_view_accuracy(train: Array, test: Array) -> Array:
-    """The percentage of test views whose nearest training view is of their object. Both are (objects, views, ...)."""
+def views_recognised(train: Array, test: Array) -> Array:
+    """1 for each test view whose nearest training view is of its object, or 0. Both are (objects, views, ...)."""
     objects, views = train.shape[:2]
     nearest = hierarchy.nearest_template(train.reshape(objects * views, -1), test.reshape(*test.shape[:2], -1))
-    return 100 * jnp.where(nearest < 0, jnp.nan, nearest // views == jnp.arange(objects)[:, None]).mean()
+    return jnp.where(nearest < 0, jnp.nan, nearest // views == jnp.arange(objects)[:, None])
+
+
+def nearest_view_accuracy(train: Array, test: Array) -> Array:
+    """The percentage of `views_recognised`."""
+    return 100 * views_recognised(train, test).mean()
 
 
 def detection(is_face: np.ndarray, scores: ArrayLike) -> Results:

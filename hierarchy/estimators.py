@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
@@ -18,14 +17,8 @@ from hierarchy._coding.encode import SPARSITY
 from hierarchy._common.images import as_images
 from hierarchy._common.streams import map_array
 from hierarchy._recognition.fit_layers import IMAGES_FOR_DICTIONARY, black_and_white, learn_model
-from tropical.estimators import FloatTransformer
+from tropical.estimators import FloatTransformer, Seed, random_key
 from tropical.internal import ArrayLike
-
-Seed = int | np.random.RandomState | None
-
-
-def _key(random_state: Seed) -> jax.Array:
-    return jax.random.key(check_random_state(random_state).randint(2**31 - 1))
 
 
 def _images(X: ArrayLike, shape: tuple[int, ...] | None) -> np.ndarray:
@@ -59,7 +52,7 @@ class NonnegativeSparseCoding(FloatTransformer):
         X = self._table(X, reset=True)
         with jax.enable_x64(X.dtype == np.float64):
             learned = hierarchy.learn_dictionary(
-                _key(self.random_state), X, self.n_components, self.sparsity, max_rounds=self.max_rounds
+                random_key(self.random_state), X, self.n_components, self.sparsity, max_rounds=self.max_rounds
             )
             self.components_ = np.array(learned.dictionary)
             self.history_ = np.array(learned.history)[: int(learned.rounds)]
@@ -90,7 +83,7 @@ class HierarchyFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: object = None) -> "HierarchyFeatures":
-        images, keys = _images(X, self.image_shape), list(jax.random.split(_key(self.random_state)))
+        images, keys = _images(X, self.image_shape), list(jax.random.split(random_key(self.random_state)))
         preset, colour = hierarchy.Preset(n_features=self.n_features, sparsity=self.sparsity), images.ndim == 4
         sample = as_images(images[:: 1 + len(images) // IMAGES_FOR_DICTIONARY], colour)
         grey = jnp.asarray(hierarchy.to_grey(sample) if colour else sample)
@@ -119,7 +112,7 @@ class HierarchyClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> "HierarchyClassifier":
         check_classification_targets(y)
-        self.classifier_ = hierarchy.fit(_key(self.random_state), _images(X, self.image_shape), y, self.preset)
+        self.classifier_ = hierarchy.fit(random_key(self.random_state), _images(X, self.image_shape), y, self.preset)
         self.classes_ = np.array(self.classifier_.classes)
         return self
 

@@ -23,7 +23,7 @@ from tropical._learning.binning import Binning
 from tropical.internal import ArrayLike, Scaling, as_count, standard_scaling
 
 _FLOATS = [np.float64, np.float32]
-_Seed = int | np.random.RandomState | None
+Seed = int | np.random.RandomState | None
 
 
 def _precision_of(table: np.ndarray) -> AbstractContextManager[object]:
@@ -36,14 +36,18 @@ def _call(function: Callable[..., jax.Array], table: np.ndarray, *others: object
         return np.array(function(table, *others))
 
 
-def _key(random_state: _Seed) -> jax.Array:
-    return jax.random.key(int(check_random_state(random_state).randint(2**31 - 1)))
+def random_key(random_state: Seed) -> jax.Array:
+    return jax.random.key(check_random_state(random_state).randint(2**31 - 1))
 
 
 def _new_rows(estimator: BaseEstimator, X: ArrayLike) -> np.ndarray:
     check_is_fitted(estimator)
     finite = "allow-nan" if estimator.__sklearn_tags__().input_tags.allow_nan else True
     return validate_data(estimator, X, dtype=_FLOATS, reset=False, ensure_all_finite=finite)
+
+
+def _distances_to(table: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    return _call(tropical.distance, table, centres.astype(table.dtype))
 
 
 class FloatTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -142,11 +146,11 @@ class MaxPlusFactorisation(FloatTransformer):
         left_: The left factor of the table that was fitted. `transform` finds one by `regress`.
     """
 
-    def __init__(self, n_components: int = 3, restarts: int = 2, random_state: _Seed = 0) -> None:
+    def __init__(self, n_components: int = 3, restarts: int = 2, random_state: Seed = 0) -> None:
         self.n_components, self.restarts, self.random_state = n_components, restarts, random_state
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        table, key = validate_data(self, X, dtype=_FLOATS, ensure_all_finite="allow-nan"), _key(self.random_state)
+        table, key = validate_data(self, X, dtype=_FLOATS, ensure_all_finite="allow-nan"), random_key(self.random_state)
         with _precision_of(table):
             found = tropical.factorise(key, table, self.n_components, ~np.isnan(table), restarts=self.restarts)
         self.left_, self.components_ = np.array(found.left), np.array(found.right)
@@ -206,7 +210,7 @@ class TropicalKMeans(ClusterMixin, FloatTransformer):
         inertia_: The sum of their distances, not squared.
     """
 
-    def __init__(self, n_clusters: int = 8, restarts: int = 8, random_state: _Seed = 0) -> None:
+    def __init__(self, n_clusters: int = 8, restarts: int = 8, random_state: Seed = 0) -> None:
         self.n_clusters, self.restarts, self.random_state = n_clusters, restarts, random_state
 
     @property
@@ -217,14 +221,13 @@ class TropicalKMeans(ClusterMixin, FloatTransformer):
         table = validate_data(self, X, dtype=_FLOATS, ensure_min_samples=self.n_clusters, ensure_min_features=2)
         with _precision_of(table):
             centres, labels, cost = tropical.kmeans(
-                _key(self.random_state), table, self.n_clusters, restarts=self.restarts
+                random_key(self.random_state), table, self.n_clusters, restarts=self.restarts
             )
         self.cluster_centers_, self.labels_, self.inertia_ = np.array(centres), np.array(labels), float(cost)
         return self
 
     def _distances(self, X: ArrayLike) -> np.ndarray:
-        table = _new_rows(self, X)
-        return _call(tropical.distance, table, self.cluster_centers_.astype(table.dtype))
+        return _distances_to(_new_rows(self, X), self.cluster_centers_)
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         return self._distances(X)
@@ -247,8 +250,7 @@ class FermatWeberClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def _distances(self, X: ArrayLike) -> np.ndarray:
-        table = _new_rows(self, X)
-        return _call(tropical.distance, table, self.centres_.astype(table.dtype))
+        return _distances_to(_new_rows(self, X), self.centres_)
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """The negated distances or, for two classes, how much nearer the second is."""

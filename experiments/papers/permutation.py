@@ -19,6 +19,7 @@ from experiments.papers import three_layers
 from experiments.progress import track
 from experiments.reports import plots
 from experiments.reports.pages import Block, Plot
+from tropical.internal import host_generator
 
 TITLE = "The permutation test of face recognition"
 DATA = Input("orl", datasets.faces)
@@ -90,7 +91,7 @@ def core(key: Array, base: Array, train: Array, n_tested: int, config: Config) -
 
 def run(key: Array, people: list[np.ndarray], config: Config) -> Results:
     count, choice_key, key = config.images_per_person, *jax.random.split(key)
-    rng = np.random.default_rng(np.asarray(jax.random.key_data(choice_key)))
+    rng = host_generator(choice_key)
     shuffled = [rng.permutation(images) for images in people]
     tested = [images[:count] for images in shuffled if len(images) >= count]
     if len(tested) < 2 or count < 2:

@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Sequence
 
-import jax
 import numpy as np
 from jax import Array
 
@@ -14,6 +13,7 @@ from experiments.metrics import mean_interval
 from experiments.reports import cells as pictures
 from experiments.reports.pages import Block, Plot, Table
 from hierarchy.io import conform
+from tropical.internal import host_generator
 
 TITLE = "Complex cells from photographs"
 DATA = Input("caltech101", datasets.caltech101)
@@ -86,7 +86,7 @@ def tuning(responses: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def measure(key: Array, photographs: Sequence[np.ndarray], config: Config) -> Results:
-    rng, filters = np.random.default_rng(np.asarray(jax.random.key_data(key))), filter_bank()
+    rng, filters = host_generator(key), filter_bank()
     order = rng.permutation(len(filters))  # learning must not profit from the order of the bank
     x, following = _respond(filters[order], _pairs_of_patches(rng, [conform(x) for x in photographs], config))
     one_view, two_views = (

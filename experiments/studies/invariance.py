@@ -11,7 +11,7 @@ import hierarchy
 import tropical
 from experiments import datasets
 from experiments.experiment import Input, Results
-from experiments.metrics import mean_interval, show_interval
+from experiments.metrics import mean_interval, show_interval, views_recognised
 from experiments.progress import track
 from experiments.reports import plots
 from experiments.reports.pages import Block, Heading, Plot, Table
@@ -61,12 +61,10 @@ def _blocks() -> np.ndarray:
 
 def _recognised(templates: Array, views: Array, first: int) -> np.ndarray:
     """For each object, the percentage of its other views that are nearest to one of its four templates."""
-    objects, count, size = views.shape
+    count = views.shape[1]
     stored = (first + np.arange(_TEMPLATES) * count // _TEMPLATES) % count
-    nearest = hierarchy.nearest_template(
-        np.asarray(templates)[:, stored].reshape(-1, size), np.delete(views, stored, 1)
-    )
-    return 100 * (np.asarray(nearest) // _TEMPLATES == np.arange(objects)[:, None]).mean(1)
+    others = np.setdiff1d(np.arange(count), stored)
+    return 100 * np.asarray(views_recognised(templates[:, stored], views[:, others]), float).mean(1)
 
 
 def _trial(key: Array, seen: np.ndarray, unseen: np.ndarray, config: Config) -> dict[str, tuple[int, np.ndarray]]:

@@ -20,6 +20,7 @@ from experiments.metrics import mean_interval
 from experiments.progress import track
 from experiments.reports.pages import Block, Heading, Table
 from tropical.estimators import FermatWeberClassifier, MaxPlusRegression, TropicalKernelDensity, TropicalKMeans
+from tropical.internal import host_generator
 
 TITLE = "Max-plus learners and their Euclidean twins"
 DATA = (Input("gene_trees", datasets.gene_trees), Input("gene_expression", datasets.gene_expression))
@@ -102,7 +103,7 @@ def _compare(scores: list[_Scores]) -> Results:
 
 
 def run(key: Array, data: tuple[dict[str, np.ndarray], np.ndarray], config: Config) -> Results:
-    rng, (trees, expression) = np.random.default_rng(np.asarray(jax.random.key_data(key))), data
+    rng, (trees, expression) = host_generator(key), data
     tasks: dict[str, Callable[[np.random.Generator, np.ndarray, np.ndarray], _Scores]] = {
         "Nearest centre, % right": _classify,
         "k-means, % with their species": _cluster,

@@ -3,9 +3,7 @@
 import dataclasses
 import functools
 
-import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from tropical.internal import exponent_to_reach, power_of_two
@@ -37,8 +35,3 @@ def unit_scale(size: Array) -> Array:
 def flatten(planes: Array) -> Array:
     """(..., h, w, k) to (..., h w k)."""
     return lax.collapse(planes, planes.ndim - 3)
-
-
-def host_generator(key: Array) -> np.random.Generator:
-    """NumPy's generator, seeded by a key. Its draws compile nothing."""
-    return np.random.default_rng(np.asarray(jax.random.key_data(key)))

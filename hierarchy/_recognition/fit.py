@@ -10,7 +10,6 @@ import numpy as np
 from jax import Array
 from threadpoolctl import threadpool_limits
 
-from hierarchy._common.arrays import host_generator
 from hierarchy._common.images import as_images
 from hierarchy._common.streams import Progress, map_array, map_images, no_progress
 from hierarchy._layers.model import Model
@@ -24,7 +23,7 @@ from hierarchy._recognition.front_end import FrontEnd, describe_pixels
 from hierarchy._recognition.lists import Images, as_batch, is_list, is_uniform
 from hierarchy._recognition.presets import Preset, as_preset
 from hierarchy._units import Templates, UnitsLike, ViewUnits
-from tropical.internal import ArrayLike, is_traced
+from tropical.internal import ArrayLike, host_generator, is_traced
 
 
 class Fitted(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from hierarchy._coding.patches import sample_and_learn
-from hierarchy._common.arrays import flatten, host_generator
+from hierarchy._common.arrays import flatten
 from hierarchy._common.images import grey_pixels, to_unit_range, unit_range_on_host
 from hierarchy._common.streams import map_array
 from hierarchy._layers.graded import EDGE_PLANES, EDGE_STRIDE, edge_model
@@ -30,7 +30,7 @@ from hierarchy._recognition.front_end import (
 )
 from hierarchy._recognition.presets import Preset
 from hierarchy._recognition.whitened_features import learn_whitened_stage
-from tropical.internal import ArrayLike, Numbers
+from tropical.internal import ArrayLike, Numbers, host_generator
 
 IMAGES_FOR_DICTIONARY = 1000
 _IMAGES_FOR_RANGE, _IMAGES_FOR_PATCHES = 200, 192

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hierarchy._common.arrays import host_generator
 from hierarchy._common.streams import Progress
 from hierarchy._recognition.examples import Copier, Examples, arrange, blank_images, copies_of, spread_draws
 from hierarchy._recognition.fit_metric import fit_metric, level_gain, split_levels, with_level_gain
@@ -25,6 +24,7 @@ from hierarchy._units import radial
 from hierarchy._units.calibration import HeldOut, fit_balance, fit_doubt, fit_gain
 from hierarchy._units.scaled import on_one_scale
 from hierarchy._units.views import NO_CLASS, Metric, ViewUnits
+from tropical.internal import host_generator
 
 _BATCH = 2560
 _IMAGES_FOR_SETTINGS, _VIEWS_FOR_STRANGERS = 600, 1000

@@ -49,7 +49,7 @@ def _as_matrices(a: ArrayLike, b: ArrayLike, axes_of_a: str, axes_of_b: str, sha
 def _divide(divide: Callable[..., Array], matrix: Operand, bound: Operand, implementation: Implementation) -> Array:
     check_implementation(implementation)
     check_underflow([matrix, bound], -jnp.inf)
-    return keeping_differences(lambda a, b: divide(a, b, implementation), matrix, bound)
+    return keeping_differences(lambda a, b: divide(a, b, implementation), matrix, bound, screened=[bound])
 
 
 def residuate(a: ArrayLike, b: ArrayLike, *, implementation: Implementation = "auto") -> Float[Array, "*batch n"]:

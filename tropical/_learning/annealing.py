@@ -34,11 +34,14 @@ class _Pull(NamedTuple):
     shares: Array
 
 
+def weighted_mean(x: Array, weights: Array, axis: int | None) -> Array:
+    return (x * weights).sum(axis, keepdims=True) / jnp.maximum(weights.sum(axis, keepdims=True), 1)
+
+
 def root_mean_square(x: Array, weights: Array, axis: int | None = None) -> Array:
     """Never 0, and without overflow."""
     top = lax.stop_gradient(jnp.abs(x)).max(axis, keepdims=True) + float(jnp.finfo(x.dtype).tiny) ** 0.5
-    squares = (weights * (x / top) ** 2).sum(axis, keepdims=True) / jnp.maximum(weights.sum(axis, keepdims=True), 1)
-    return top * jnp.sqrt(squares + 1e-12)
+    return top * jnp.sqrt(weighted_mean((x / top) ** 2, weights, axis) + 1e-12)
 
 
 def _pulls(a: Array, weights: Array, factors: Factors, temperatures: Array) -> tuple[_Pull, _Pull, Array]:

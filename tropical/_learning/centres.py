@@ -31,7 +31,8 @@ def approach_centres(x: Array, labels: Array, start: Array, units: Array, temper
     extremes, that balance is a problem of matrix scaling, which Sinkhorn's step solves.
     """
     k = len(start)
-    offsets, units = (x - start[labels]).T, jnp.where(units > 0, units, float(jnp.finfo(x.dtype).tiny) ** 0.25)[None, :]
+    units = jnp.where(units > 0, units, float(jnp.finfo(x.dtype).tiny) ** 0.25)[None, :]
+    offsets = (x - start[labels]).T / units[:, labels]
 
     def of_points(of_classes: Array) -> Array:
         return of_classes if k == 1 else of_classes[:, labels]
@@ -43,7 +44,7 @@ def approach_centres(x: Array, labels: Array, start: Array, units: Array, temper
     def step(state: tuple[Array, Array], temperature: Array) -> tuple[tuple[Array, Array], None]:
         centres, velocity = state
         ahead = centres + _MOMENTUM * velocity
-        scaled = (offsets / of_points(units) - of_points(ahead)) / temperature
+        scaled = (offsets - of_points(ahead)) / temperature
         largest, smallest = (summed(jax.nn.softmax(side, 0)) + _LEAST_SHARE for side in (scaled, -scaled))
         moved = ahead + temperature / 2 * jnp.log(largest / smallest)
         return (moved, moved - centres), None

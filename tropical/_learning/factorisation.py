@@ -7,7 +7,8 @@ from jax import Array, lax
 from jaxtyping import Float
 
 from tropical._algebra.products import matmul
-from tropical._learning.annealing import Factors, anneal, root_mean_square
+from tropical._algebra.residuation import right_divide
+from tropical._learning.annealing import Factors, anneal, root_mean_square, weighted_mean
 from tropical.internal import (
     SHARED,
     ArrayLike,
@@ -34,28 +35,24 @@ def _with_mask(a: ArrayLike, name: str, axes: str, mask: ArrayLike | None) -> tu
     return as_samples(a, name, axes, seen, hint), seen
 
 
-def _mean(x: Array, weights: Array, axis: int) -> Array:
-    return (x * weights).sum(axis, keepdims=True) / jnp.maximum(weights.sum(axis, keepdims=True), 1)
-
-
 def _unlike_columns(key: Array, a: Array, weights: Array, count: int) -> Array:
     """A column is mostly one term plus a constant. As in k-means++, those far from the ones so far are drawn."""
 
     def draw(gaps: Array, key: Array) -> tuple[Array, Array]:
         j = jnp.argmax(2 * jnp.log(gaps + 1e-20) + jax.random.gumbel(key, gaps.shape, gaps.dtype))
         both, differences = weights * weights[:, j, None], a - a[:, j, None]
-        return jnp.minimum(gaps, _mean((differences - _mean(differences, both, 0)) ** 2, both, 0)[0]), j
+        return jnp.minimum(gaps, weighted_mean((differences - weighted_mean(differences, both, 0)) ** 2, both, 0)[0]), j
 
-    return lax.scan(draw, 10 * _mean(a**2, weights, 0)[0], jax.random.split(key, count))[1]
+    return lax.scan(draw, 10 * weighted_mean(a**2, weights, 0)[0], jax.random.split(key, count))[1]
 
 
 @jax.jit(static_argnames=("rank", "restarts"))
 @batched(SHARED, 2, 2)
 def _factorise(key: Array, a: Array, seen: Array, *, rank: int, restarts: int) -> Factors:
     a, weights = jnp.where(seen, a, 0), jnp.broadcast_to(seen, a.shape).astype(a.dtype)
-    level = _mean(a.ravel(), weights.ravel(), 0)[None]
-    rows = level + _mean(a - level, weights, 1)
-    columns = _mean(a - rows, weights, 0)
+    level = weighted_mean(a.ravel(), weights.ravel(), 0)[None]
+    rows = level + weighted_mean(a - level, weights, 1)
+    columns = weighted_mean(a - rows, weights, 0)
     unit = root_mean_square(weights * (a - rows - columns), weights)
     a = weights * (a - rows - columns) / unit
 
@@ -99,18 +96,18 @@ def factorise(key: Array, a: ArrayLike, rank: int, mask: ArrayLike | None = None
 def _regress(x: Array, y: Array, seen: Array) -> Array:
     x, y = promote(x, jnp.where(seen, y, 0))
     weights, levels = jnp.broadcast_to(seen, y.shape).astype(y.dtype).T, x.mean(0, keepdims=True)
-    means = _mean(y.T, weights, 1)
+    means = weighted_mean(y.T, weights, 1)
     x, y = x - levels, weights * (y.T - means)
 
     def predicted(w: Array) -> Array:
         return matmul(w, x.T, implementation="xla")
 
     def greatest_below(bound: Array) -> Array:
-        return -matmul(jnp.where(weights > 0, -bound, -jnp.inf), x, implementation="xla")
+        return right_divide(jnp.where(weights > 0, bound, jnp.inf), x.T, implementation="xla")
 
     start = greatest_below(y)
     residuals = weights * (y - predicted(start))
-    shift = _mean(residuals, weights, 1)
+    shift = weighted_mean(residuals, weights, 1)
     units = root_mean_square(weights * (residuals - shift), weights, 1)
     found = anneal(y, weights, Factors(start + shift, x.T), units).left
     # This changes no prediction, but settles the weights that win nowhere.

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 
@@ -91,3 +92,8 @@ def list_by_position(items: Array, position: Array) -> Array:
     """The items whose position is not −1, in that order, padded with −1."""
     slots = jnp.where(position < 0, len(position), position)
     return jnp.full_like(position, -1).at[slots].set(items, mode="drop")
+
+
+def host_generator(key: Array) -> np.random.Generator:
+    """NumPy's generator, seeded by a key. Its draws compile nothing."""
+    return np.random.default_rng(np.asarray(jax.random.key_data(key)))

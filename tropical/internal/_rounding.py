@@ -199,12 +199,15 @@ def can_undo_rounding(*operands: Operand) -> bool:
     )
 
 
-def keeping_differences[Result](function: Callable[..., Result], *operands: Operand) -> Result:
+def keeping_differences[Result](
+    function: Callable[..., Result], *operands: Operand, screened: Sequence[Operand] = ()
+) -> Result:
     """`function` of the operands' weights, for an answer in which an offset that they share cancels.
 
     float32 can hold such an answer though it cannot hold the operands, so those far from zero are not rounded first.
+    If such an offset must show in certain operands, only those need be `screened`.
     """
-    sides = itertools.product(operands, (-np.inf, np.inf))
+    sides = itertools.product(screened or operands, (-np.inf, np.inf))
     if can_undo_rounding(*operands) and any(is_suspect(x, side, _LEAST_OFFSET) for x, side in sides):
         return without_rounding(function, *operands)
     return function(*(x.weights for x in operands))
